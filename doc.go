@@ -1,0 +1,2 @@
+// Package payonce pays each record at most once.
+package payonce
