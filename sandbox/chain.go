@@ -1,0 +1,113 @@
+package sandbox
+
+import (
+	"sort"
+	"strconv"
+	"time"
+)
+
+const (
+	firstHeight   = 330_000_000
+	blockhashLife = 150 // blocks
+	finalityDepth = 32  // blocks
+	blocksPerRun  = 63  // between one skipped slot and the next
+)
+
+// A chain is the truth that the node shows a view of. Its height is a function
+// of the time, so blocks cost nothing. Transactions land in the block at the
+// tip, which is still open: the block before it is the last confirmed.
+type chain struct {
+	box     *Sandbox
+	runs    []run         // one more after each stall
+	stalled int64         // the height at which the chain stands, or 0
+	resumed chan struct{} // closed when that stall ends
+	agenda  agenda        // by height
+
+	mints    []*mint
+	accounts map[string]*account
+	landed   map[string]*transaction // by signature
+	nonce    uint64
+}
+
+// A run is a stretch of evenly spaced blocks, given by its first.
+type run struct {
+	height int64
+	time   time.Time
+}
+
+func newChain(b *Sandbox) *chain {
+	c := &chain{
+		box:      b,
+		runs:     []run{{firstHeight, b.now}},
+		accounts: map[string]*account{},
+		landed:   map[string]*transaction{},
+	}
+	for _, program := range []string{systemProgram, tokenProgram, token2022Program, associatedProgram} {
+		c.account(program, native).lamports = 1
+	}
+	c.account(b.config.wallet, native).set(native.floor(1e7))
+	c.account(feeWallet, native).set(native.floor(1))
+	for _, m := range listedMints {
+		c.addMint(m)
+		c.account(b.config.wallet, m).set(m.floor(1e9))
+	}
+	return c
+}
+
+func (c *chain) addMint(m *mint) {
+	c.mints = append(c.mints, m)
+	c.account(m.address, native).lamports = mintRent
+}
+
+func (c *chain) tip() int64 {
+	if c.stalled != 0 {
+		return c.stalled
+	}
+	last := c.runs[len(c.runs)-1]
+	return last.height + int64(c.box.now.Sub(last.time)/c.box.config.blockTime)
+}
+
+// timeOf returns when a block opened or will open. A stall leaves that unknown.
+func (c *chain) timeOf(height int64) (time.Time, bool) {
+	if c.stalled != 0 && height > c.stalled {
+		return time.Time{}, false
+	}
+	next := sort.Search(len(c.runs), func(i int) bool { return c.runs[i].height > height })
+	r := c.runs[max(next-1, 0)]
+	return r.time.Add(time.Duration(height-r.height) * c.box.config.blockTime), true
+}
+
+// at runs an event when the block at height opens, or now if it has.
+func (c *chain) at(height int64, event func()) {
+	if height <= c.tip() {
+		event()
+	} else {
+		c.agenda.add(height, event)
+	}
+}
+
+// openBlock returns the first block that can take a transaction.
+func (c *chain) openBlock() int64 {
+	if c.stalled != 0 {
+		return c.stalled + 1
+	}
+	return c.tip()
+}
+
+func (c *chain) stall(on bool) {
+	switch {
+	case on && c.stalled == 0:
+		c.stalled, c.resumed = c.tip(), make(chan struct{})
+	case !on && c.stalled != 0:
+		c.runs = append(c.runs, run{c.stalled + 1, c.box.now})
+		c.stalled = 0
+		close(c.resumed)
+	}
+}
+
+func slotOf(height int64) int64 { return height + height/blocksPerRun }
+
+// heightAt returns the height of the last block at or before slot.
+func heightAt(slot int64) int64 { return slot - (slot+1)/(blocksPerRun+1) }
+
+func blockhash(height int64) string { return Address("block " + strconv.FormatInt(height, 10)) }

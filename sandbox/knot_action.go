@@ -1,0 +1,157 @@
+package sandbox
+
+import (
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	maxKeyLength = 128
+	keyLife      = 24 * time.Hour
+)
+
+// A keyEntry has no result while its call is running.
+type keyEntry struct {
+	result *result
+	stored time.Time
+}
+
+// An action is one of Knot's money calls.
+type action struct {
+	prepare     func(*Knot, *form) (*plan, *result) // does all that comes before the broadcast
+	refusal     *result                             // of the fault Refuse
+	lateRefusal *result                             // of RefuseAfterPaying
+}
+
+var actions = map[Kind]action{
+	KindTransfer:        {(*Knot).transfer, insufficientFunds("Insufficient balance."), internalError},
+	KindTrade:           {(*Knot).trade, tradeError("Jupiter order error: no quote"), tradeError("Trade execution failed: Transaction timed out")},
+	KindAddLiquidity:    {(*Knot).addLiquidity, poolNotFound, failedTo("transfer tokens")},
+	KindRemoveLiquidity: {(*Knot).removeLiquidity, positionNotFound, failedTo("transfer proceeds")},
+	KindClaimRewards:    {(*Knot).claimRewards, positionNotFound, failedTo("transfer rewards")},
+}
+
+// A plan is a call that is signed and ready to broadcast.
+type plan struct {
+	tx       *transaction // its first move is the payment
+	usd      float64      // what counts against the policy
+	success  *result
+	unsigned *result // the success without a signature, if the action can give one
+	commit   func()  // updates Knot's own books
+}
+
+// idempotent looks the call's key up, and holds it while the action runs.
+func (k *Knot) idempotent(c *call) *result {
+	key := c.logged.Key
+	if len(key) > maxKeyLength {
+		return failure(http.StatusBadRequest, "INVALID_IDEMPOTENCY_KEY", "Idempotency-Key must be at most %d characters.", maxKeyLength)
+	}
+	switch e := k.keys[key]; {
+	case e == nil:
+	case e.result == nil:
+		return failure(http.StatusConflict, "IDEMPOTENCY_CONFLICT",
+			"A request with this Idempotency-Key is already being processed. Please wait and retry.")
+	case k.box.now.Sub(e.stored) >= keyLife:
+	case k.box.config.keepsWord:
+		return e.result.asDuplicate()
+	default:
+		c.out.Set("Idempotency-Status", "cached")
+		return e.result
+	}
+	kind := Kind(strings.TrimPrefix(c.path, actionsPath))
+	if _, ok := actions[kind]; !ok || !c.isAction() {
+		return notFound
+	}
+	if key != "" {
+		k.keys[key] = &keyEntry{}
+	}
+	k.running[c] = true
+	k.work(c, func() {
+		if k.running[c] {
+			k.act(c, kind)
+		}
+	})
+	return nil
+}
+
+// finish answers a running call, and stores its result or frees its key.
+func (k *Knot) finish(c *call, r *result) {
+	if !k.running[c] {
+		return // it died in a restart
+	}
+	delete(k.running, c)
+	switch key := c.logged.Key; {
+	case key == "":
+	case k.box.config.keepsWord:
+		k.keys[key] = &keyEntry{r, k.box.now}
+	case r.OK:
+		k.keys[key] = &keyEntry{r, k.box.now}
+		c.out.Set("Idempotency-Status", "fresh")
+	default:
+		delete(k.keys, key)
+	}
+	r.send(c)
+}
+
+// act runs an action up to its broadcast.
+func (k *Knot) act(c *call, kind Kind) {
+	a, chain := actions[kind], k.box.chain
+	lateError := lateErrors[c.fault.kind]
+	if c.fault.kind == refuseAfter {
+		lateError = a.lateRefusal
+	}
+	var p *plan
+	f, early := readForm(c)
+	if early == nil {
+		p, early = a.prepare(k, f)
+	}
+	switch {
+	case c.fault.kind == failBefore:
+		k.finish(c, internalError)
+	case early != nil:
+		k.finish(c, early)
+	case c.fault.kind == refuse:
+		k.finish(c, a.refusal)
+	case !chain.preflight(p.tx):
+		k.finish(c, internalError)
+	case lateError != nil && k.box.config.keepsWord:
+		k.finish(c, lateError)
+	default:
+		p.tx.pays(ProviderKnot, kind, c.logged.Key, p.tx.moves[0])
+		k.send(c, p, lateError)
+	}
+}
+
+// send broadcasts a plan, and answers as the server would for the call's fault.
+func (k *Knot) send(c *call, p *plan, lateError *result) {
+	chain, fate := k.box.chain, c.fault.fate
+	known := chain.broadcast(p.tx, fate)
+	if p.commit != nil && (fate == landsNow || fate == landsLate) {
+		p.commit()
+	}
+	if c.fault.kind == crash {
+		return
+	}
+	if lateError != nil {
+		k.finish(c, lateError)
+		return
+	}
+	r := p.success
+	if c.fault.kind == noSignature && p.unsigned != nil {
+		r = p.unsigned
+	}
+	lost := c.loseReply() // the client need not wait for the chain to hear nothing
+	switch {
+	case fate == neverLands && lost:
+		r = internalError // once the blockhash has expired
+	case fate == neverLands:
+		known = chain.openBlock() // confirmed, on a fork that dies
+	}
+	k.box.atBlock(c, known, func() {
+		if r.OK && k.running[c] {
+			k.spend(p.usd)
+		}
+		k.finish(c, r)
+	})
+}

@@ -1,0 +1,74 @@
+package sandbox
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	sessionLife   = 7 * 24 * time.Hour
+	sessionSecret = "the sandbox's tokens are good for nothing else"
+)
+
+// Why a token is refused.
+const (
+	tokenMissing    = "Missing or invalid Authorization header"
+	tokenExpired    = "Token expired"
+	tokenInvalid    = "Invalid token"
+	tokenUnverified = "Token verification failed"
+	agentUnknown    = "Agent not found"
+)
+
+func (k *Knot) issueToken() string {
+	k.tokensIssued++
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.RegisteredClaims{
+		Subject:   k.box.config.wallet,
+		ID:        strconv.Itoa(k.tokensIssued),
+		IssuedAt:  jwt.NewNumericDate(k.box.now),
+		ExpiresAt: jwt.NewNumericDate(k.box.now.Add(sessionLife)),
+	}).SignedString([]byte(sessionSecret))
+	if err != nil {
+		panic(err)
+	}
+	return token
+}
+
+// authenticate returns why the call's token is refused, or "".
+func (k *Knot) authenticate(c *call) string {
+	token, ok := strings.CutPrefix(c.header.Get("Authorization"), "Bearer ")
+	if !ok {
+		return tokenMissing
+	}
+	var claims jwt.RegisteredClaims
+	_, err := jwt.ParseWithClaims(token, &claims,
+		func(*jwt.Token) (any, error) { return []byte(sessionSecret), nil },
+		jwt.WithTimeFunc(func() time.Time { return k.box.now }))
+	switch {
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return tokenExpired
+	case err != nil:
+		return tokenInvalid
+	case claims.Subject != k.box.config.wallet:
+		return agentUnknown
+	}
+	return ""
+}
+
+func (k *Knot) refresh(c *call) *result {
+	switch k.authenticate(c) {
+	case "":
+		return success("Session refreshed successfully.", object{
+			"sessionToken": k.issueToken(), "solanaAddress": k.box.config.wallet, "email": "payouts@example.com",
+		})
+	case tokenMissing:
+		return failure(http.StatusUnauthorized, "", "No token provided.")
+	case agentUnknown:
+		return failure(http.StatusUnauthorized, "", "Agent not found.")
+	}
+	return failure(http.StatusUnauthorized, "", "Token expired or invalid. Please sign in again.")
+}

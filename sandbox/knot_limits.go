@@ -1,0 +1,97 @@
+package sandbox
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+)
+
+const (
+	rateWindow   = time.Minute
+	scriptedWait = time.Second // of the fault RateLimited
+
+	callLimitUSD  = 100
+	dailyLimitUSD = 500
+)
+
+// A limiter is a sliding window. A request that it refuses does not count.
+type limiter struct {
+	limit   int
+	message string
+	seen    []time.Time
+}
+
+// limit counts c against l, or refuses it. The fault RateLimited strikes at
+// the last limiter on the call's way.
+func (k *Knot) limit(c *call, l *limiter, last bool) *result {
+	now, on := k.box.now, !k.box.config.noRates
+	for len(l.seen) > 0 && now.Sub(l.seen[0]) >= rateWindow {
+		l.seen = l.seen[1:]
+	}
+	var wait time.Duration
+	remaining := 0
+	switch {
+	case len(l.seen) >= l.limit:
+		wait = l.seen[0].Add(rateWindow).Sub(now)
+	case last && c.fault.kind == rateLimited:
+		wait = scriptedWait
+	case on:
+		l.seen = append(l.seen, now)
+		remaining = l.limit - len(l.seen)
+	}
+	if on {
+		c.out.Set("X-RateLimit-Limit", strconv.Itoa(l.limit))
+		c.out.Set("X-RateLimit-Remaining", strconv.Itoa(remaining))
+	}
+	if wait == 0 {
+		return nil
+	}
+	wait += time.Second - 1 // both headers round up
+	if on {
+		c.out.Set("X-RateLimit-Reset", strconv.FormatInt(now.Add(wait).Unix(), 10))
+	}
+	seconds := int(wait / time.Second)
+	c.out.Set("Retry-After", strconv.Itoa(seconds))
+	return &result{
+		Status: http.StatusTooManyRequests, Message: l.message,
+		Data: encode(object{"code": "RATE_LIMIT_EXCEEDED", "retryAfterSeconds": seconds}),
+	}
+}
+
+// spending is what Knot believes that the wallet spent in the last 24 hours.
+type spending struct {
+	entries []spent
+	usd     float64
+}
+
+type spent struct {
+	at  time.Time
+	usd float64
+}
+
+func (k *Knot) spend(usd float64) {
+	if s := &k.spending; !k.box.config.noPolicy {
+		s.entries = append(s.entries, spent{k.box.now, usd})
+		s.usd += usd
+	}
+}
+
+// checkPolicy refuses a call that is worth more than the wallet may spend.
+func (k *Knot) checkPolicy(usd float64) *result {
+	s := &k.spending
+	for len(s.entries) > 0 && k.box.now.Sub(s.entries[0].at) >= 24*time.Hour {
+		s.usd -= s.entries[0].usd
+		s.entries = s.entries[1:]
+	}
+	const drift = 1e-9 // of the running sum
+	switch {
+	case k.box.config.noPolicy:
+	case usd > callLimitUSD:
+		return failure(http.StatusForbidden, "POLICY_VIOLATION",
+			"Transaction value of $%.2f exceeds single transaction limit of $%d.", usd, callLimitUSD)
+	case s.usd+usd > dailyLimitUSD+drift:
+		return failure(http.StatusForbidden, "POLICY_VIOLATION",
+			"Transaction value of $%.2f would exceed daily limit of $%d. Already spent: $%.2f.", usd, dailyLimitUSD, s.usd)
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package sandbox
+
+import (
+	"math"
+	"net/http"
+
+	"github.com/shopspring/decimal"
+)
+
+// Knot computes in float64, and so does this file: the errors are the point.
+
+type transferData struct {
+	Signature     string  `json:"signature"`
+	ExplorerURL   string  `json:"explorerUrl"`
+	Amount        string  `json:"amount"`
+	AmountSent    float64 `json:"amountSent"`
+	Fee           float64 `json:"fee"`
+	TotalDeducted float64 `json:"totalDeducted"`
+	FeeMode       string  `json:"feeMode"`
+	Mint          *string `json:"mint"`
+	Recipient     string  `json:"recipient"`
+}
+
+// onePercent is rounded by itself, so that no compiler fuses it with a sum.
+func onePercent(amount float64) float64 { return float64(amount * 0.01) }
+
+func (k *Knot) transfer(f *form) (*plan, *result) {
+	chain, wallet, keepsWord := k.box.chain, k.box.config.wallet, k.box.config.keepsWord
+	to, amount, name := f.address("to"), f.positive("amount"), ""
+	if f.has("mint") {
+		name = f.token("mint")
+	}
+	if r := f.refusal(); r != nil {
+		return nil, r
+	}
+	m, flatFee, reserve := native, 0.001, 0.00001
+	if name != "" {
+		m, flatFee, reserve = chain.findMint(name), 0.10, 0
+	}
+	if m == nil && !isAddress(name) {
+		return nil, failure(http.StatusBadRequest, "",
+			`Token "%s" not found. Either use a verified token symbol or provide the mint address directly.`, name)
+	}
+	if m == nil || !isAddress(to) {
+		return nil, internalError
+	}
+	if r := k.checkPolicy(amount * m.usd); r != nil {
+		return nil, r
+	}
+
+	fee, held := onePercent(amount)+flatFee, k.balance(m)
+	data := transferData{Amount: number(amount), AmountSent: amount, Fee: fee, TotalDeducted: amount + fee, FeeMode: "added", Recipient: to}
+	switch {
+	case held >= amount+fee+reserve:
+	case keepsWord:
+		return nil, k.cannotAfford(m, amount+fee+reserve)
+	case held < amount+reserve:
+		return nil, k.cannotAfford(m, amount+reserve)
+	case amount <= fee:
+		return nil, internalError
+	default:
+		data.AmountSent, data.TotalDeducted, data.FeeMode = amount-fee, amount, "deducted"
+	}
+	units := m.floor(data.AmountSent)
+	if keepsWord {
+		exact, err := decimal.NewFromString(string(f.fields["amount"]))
+		if err != nil {
+			return nil, internalError
+		}
+		units = exact.Shift(m.decimals).BigInt().Uint64()
+	}
+
+	tx := chain.sign(wallet, keepsWord, chain.move(wallet, to, m, units), chain.move(wallet, feeWallet, m, m.floor(fee)))
+	data.Signature, data.ExplorerURL = tx.signature, explorerURL(tx.signature)
+	if m != native {
+		data.Mint = &m.address
+	}
+	if m == native || keepsWord {
+		data.Amount += " " + m.symbol
+	}
+	return &plan{tx: tx, usd: amount * m.usd, success: success(m.symbol+" transfer completed successfully.", data)}, nil
+}
+
+func (k *Knot) cannotAfford(m *mint, need float64) *result {
+	switch {
+	case m == native:
+		return insufficientFunds("Insufficient balance. Have %.6f SOL, need at least %.6f SOL (including network fees)", k.balance(m), need)
+	case !k.holding(m).exists():
+		return insufficientFunds("No token account found for mint %s. Balance is 0.", m.address)
+	}
+	return insufficientFunds("Insufficient token balance. Have %.6f, need at least %s", k.balance(m), number(min(need, math.MaxFloat64)))
+}

@@ -1,0 +1,88 @@
+package sandbox
+
+import "time"
+
+// An Option changes how [New] sets up a sandbox.
+type Option func(*config)
+
+type config struct {
+	keepsWord  bool
+	noPolicy   bool
+	noRates    bool
+	devnet     bool
+	wallet     string
+	blockTime  time.Duration
+	settleTime time.Duration
+	latency    time.Duration
+	faultRate  float64
+	seed       uint64
+}
+
+func newConfig(opts []Option) config {
+	c := config{wallet: Address("wallet"), blockTime: 5 * time.Millisecond, settleTime: 20 * time.Millisecond}
+	for _, opt := range opts {
+		opt(&c)
+	}
+	return c
+}
+
+// KnotKeepsItsWord makes Knot behave as its documentation says. An error of
+// its own means that nothing was paid, and a 200 that the exact amount was.
+// The first response to a key, even an error, is kept for 24 hours and
+// survives restarts. A repeat gets that response's status, with data.cached
+// true and its data under data.originalResponse.
+//
+// Faults that would break this word take their harmless form: an error "after
+// paying" comes without the payment, [Crash] is [LoseReply], and a transaction
+// that is sent lands. A gateway's error is not Knot's word, and can still
+// follow a payment.
+func KnotKeepsItsWord() Option { return func(c *config) { c.keepsWord = true } }
+
+// NoLimits turns off Knot's spending policy, and both providers' rate limits
+// and rate headers.
+func NoLimits() Option { return func(c *config) { c.noPolicy, c.noRates = true, true } }
+
+// NoPolicy turns off Knot's limits of $100 a call and $500 in 24 hours. They
+// count a stablecoin as $1 and SOL as $150.
+func NoPolicy() Option { return func(c *config) { c.noPolicy = true } }
+
+// Devnet puts Knot and the node on devnet. The mints stay as on mainnet.
+func Devnet() Option { return func(c *config) { c.devnet = true } }
+
+// Wallet gives Knot the wallet Address(name). The default name is "wallet".
+func Wallet(name string) Option { return func(c *config) { c.wallet = Address(name) } }
+
+// BlockTime sets the time between blocks: 5ms by default. A block is final 32
+// blocks later and a blockhash lives for 150, so 400ms gives 13s and a minute.
+func BlockTime(d time.Duration) Option {
+	require(d > 0, "BlockTime must be positive")
+	return func(c *config) { c.blockTime = d }
+}
+
+// SettleTime sets how long a Finrock transaction takes to end: 20ms by
+// default. It is Pending for the first half and Processing for the second.
+func SettleTime(d time.Duration) Option {
+	require(d >= 0, "SettleTime must not be negative")
+	return func(c *config) { c.settleTime = d }
+}
+
+// Latency makes every request, and every reply, take d to arrive. A request
+// that is on its way arrives even if its client leaves.
+func Latency(d time.Duration) Option {
+	require(d >= 0, "Latency must not be negative")
+	return func(c *config) { c.latency = d }
+}
+
+// FaultRate gives each money call that has no scripted fault a passing one,
+// with probability rate. None of them hangs or is a refusal that needs mending.
+// The seed fixes each provider's sequence of faults; [Request.Fault] shows it.
+func FaultRate(rate float64, seed uint64) Option {
+	require(rate >= 0 && rate <= 1, "FaultRate must be from 0 to 1")
+	return func(c *config) { c.faultRate, c.seed = rate, seed }
+}
+
+func require(ok bool, rule string) {
+	if !ok {
+		panic("sandbox: " + rule)
+	}
+}

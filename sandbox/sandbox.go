@@ -1,0 +1,138 @@
+package sandbox
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mr-tron/base58"
+)
+
+const (
+	knotHost    = "api.useknot.xyz"
+	finrockHost = "api.finrock.io"
+	solanaHost  = "solana.sandbox.invalid"
+	solanaQuery = "/?api-key=sandbox-rpc-key-5f0c2a9e"
+)
+
+// A Sandbox is the three services and their ledger. Make one with [New].
+type Sandbox struct {
+	Knot    *Knot
+	Finrock *Finrock
+	Solana  *Solana
+
+	config  config
+	closed  chan struct{}
+	conn    net.Conn // what httptrace is shown
+	serving sync.WaitGroup
+
+	// mu guards the state of all three services. Take it with lock.
+	mu      sync.Mutex
+	start   time.Time
+	now     time.Time
+	timers  agenda // by nanoseconds since start
+	chain   *chain
+	ledger  ledger
+	hosts   map[string]*endpoint
+	servers []*http.Server
+}
+
+// New returns a sandbox with a well-funded wallet and an empty ledger.
+func New(opts ...Option) *Sandbox {
+	b := &Sandbox{config: newConfig(opts), closed: make(chan struct{}), start: time.Now()}
+	b.now = b.start
+	b.conn, _ = net.Pipe()
+	b.conn.Close()
+	b.chain = newChain(b)
+	b.Knot, b.Finrock, b.Solana = newKnot(b), newFinrock(b), newSolana(b)
+	b.hosts = map[string]*endpoint{
+		knotHost:    &b.Knot.endpoint,
+		finrockHost: &b.Finrock.endpoint,
+		solanaHost:  &b.Solana.endpoint,
+	}
+	return b
+}
+
+// Listen serves each service on a free loopback port, over HTTP/1 and
+// unencrypted HTTP/2, until [Sandbox.Close]. It updates their URL fields, so
+// call it before anything reads those. A second call does nothing.
+func (b *Sandbox) Listen() error {
+	b.lock()
+	defer b.unlock()
+	if b.isClosed() {
+		return errors.New("sandbox: Listen after Close")
+	}
+	if b.servers != nil {
+		return nil
+	}
+	var listeners [3]net.Listener
+	for i := range listeners {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			for _, open := range listeners[:i] {
+				open.Close()
+			}
+			return fmt.Errorf("sandbox: %w", err)
+		}
+		listeners[i] = l
+	}
+	b.Knot.URL = b.serve(listeners[0], &b.Knot.endpoint)
+	b.Finrock.URL = b.serve(listeners[1], &b.Finrock.endpoint)
+	b.Solana.URL = b.serve(listeners[2], &b.Solana.endpoint) + solanaQuery
+	return nil
+}
+
+func (b *Sandbox) serve(l net.Listener, e *endpoint) (url string) {
+	server := &http.Server{Handler: http.HandlerFunc(e.serveHTTP), Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	b.servers = append(b.servers, server)
+	b.hosts[l.Addr().String()] = e
+	b.serving.Go(func() { _ = server.Serve(l) })
+	return "http://" + l.Addr().String()
+}
+
+// Close stops the servers, resets every request that is still waiting, and
+// leaves the services unreachable. The ledger and the logs can still be read.
+// A sandbox that does not listen need not be closed.
+func (b *Sandbox) Close() {
+	b.lock()
+	if !b.isClosed() {
+		close(b.closed)
+	}
+	servers := b.servers
+	b.unlock()
+	for _, server := range servers {
+		server.Close()
+	}
+	b.serving.Wait()
+}
+
+func (b *Sandbox) isClosed() bool {
+	select {
+	case <-b.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Address returns a valid Solana address that depends on name alone.
+func Address(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return base58.Encode(sum[:])
+}
+
+func isAddress(s string) bool { return isBase58(s, 32) }
+
+func isBase58(s string, size int) bool {
+	if len(s) > 2*size {
+		return false
+	}
+	raw, err := base58.Decode(s)
+	return err == nil && len(raw) == size
+}
