@@ -1,0 +1,28 @@
+package sqlstore
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestUpgrade(t *testing.T) {
+	for _, c := range []struct {
+		found         int
+		mayChange     bool
+		scripts, fail string
+	}{
+		{0, true, "ab", ""},
+		{1, true, "b", ""},
+		{2, true, "", ""},
+		{2, false, "", ""},
+		{0, false, "", "no journal"},
+		{1, false, "", "has format 1, and this program needs 2"},
+		{3, true, "", "has format 3, and this program knows formats up to 2"},
+		{-1, true, "", "damaged"},
+	} {
+		scripts, err := Format{"a", "b"}.Upgrade(c.found, c.mayChange)
+		if strings.Join(scripts, "") != c.scripts || (err == nil) != (c.fail == "") || err != nil && !strings.Contains(err.Error(), c.fail) {
+			t.Errorf("%+v: got %q, %v", c, scripts, err)
+		}
+	}
+}
