@@ -1,0 +1,162 @@
+package postgres
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/pgtest"
+	"github.com/payonce/payonce/journal/internal/sqlstore"
+)
+
+func schemaOf(t *testing.T, url string) string {
+	config, err := parseURL(url)
+	check(t, err)
+	return config.ConnConfig.RuntimeParams["search_path"]
+}
+
+var rolePassword = rand.Text()
+
+// asRole returns url for a new role, with the given rights on the schema's tables.
+func asRole(t *testing.T, url, rights string) string {
+	role := pgtest.Name()
+	pgtest.Exec(t, url, fmt.Sprintf(`CREATE ROLE %s LOGIN PASSWORD '%s'; GRANT USAGE ON SCHEMA %s TO %[1]s;
+		GRANT %[4]s ON ALL TABLES IN SCHEMA %[3]s TO %[1]s; ALTER DEFAULT PRIVILEGES IN SCHEMA %[3]s GRANT %[4]s ON TABLES TO %[1]s`,
+		role, rolePassword, schemaOf(t, url), rights))
+	t.Cleanup(func() { pgtest.Exec(t, url, "DROP OWNED BY "+role+" CASCADE; DROP ROLE "+role) })
+	return pgtest.With(t, pgtest.With(t, url, "user", role), "password", rolePassword)
+}
+
+// openAtOnce opens the journal from several replicas.
+func openAtOnce(t *testing.T, url string, format sqlstore.Format) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	start := make(chan struct{})
+	defer close(start)
+	for range 8 {
+		pool := newPool(t, pgtest.With(t, url, "default_transaction_isolation", "repeatable read"), nil)
+		check(t, pool.Ping(t.Context()))
+		wg.Go(func() {
+			<-start
+			if _, err := open(t.Context(), pool, format, true); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestReplicasStartAtOnce(t *testing.T) { openAtOnce(t, pgtest.URL(t), format) }
+
+func TestMigration(t *testing.T) {
+	url := pgtest.URL(t)
+	check(t, mustOpen(t, url).Save(t.Context(), first("a")))
+	pool := newPool(t, url, nil)
+	two := append(slices.Clone(format), "ALTER TABLE payonce_records ADD note text; UPDATE payonce_format SET version = 2;")
+
+	_, err := open(t.Context(), pool, append(slices.Clone(two), "SELECT broken"), true)
+	wantError(t, err, "broken")
+	_, err = open(t.Context(), pool, two, false)
+	wantError(t, err, "has format 1")
+	_, err = open(t.Context(), newPool(t, asRole(t, url, "SELECT, INSERT, UPDATE"), nil), two, true)
+	wantError(t, err, "may not migrate", "as their owner")
+
+	openAtOnce(t, url, two) // the script fails if it runs twice
+	check(t, pool.QueryRow(t.Context(), "SELECT note FROM payonce_records WHERE id = 'a'").Scan(nil))
+	_, err = Open(t.Context(), url)
+	wantError(t, err, schemaOf(t, url), "format 2", "upgrade payonce")
+}
+
+func TestSchemaIsTheLatestFormat(t *testing.T) {
+	if strings.Join(format, "") != Schema {
+		t.Error("Schema must hold every script of format")
+	}
+}
+
+func TestRoleWithoutDDL(t *testing.T) {
+	url := pgtest.URL(t)
+	service := asRole(t, url, "SELECT, INSERT, UPDATE")
+	_, err := Open(t.Context(), service)
+	wantError(t, err, schemaOf(t, url), "tables are missing", "postgres.Schema")
+
+	pgtest.Exec(t, url, Schema)
+	j := mustOpen(t, service)
+	check(t, j.Save(t.Context(), first("a")))
+	check(t, j.Save(t.Context(), payonce.Row{ID: "a", Version: 2}))
+}
+
+func TestOpenExisting(t *testing.T) {
+	url := pgtest.URL(t)
+	for range 2 { // the first try must have created nothing
+		_, err := OpenExisting(t.Context(), url)
+		wantError(t, err, schemaOf(t, url), "no journal")
+	}
+	database := pgtest.Name()
+	_, err := OpenExisting(t.Context(), pgtest.With(t, url, "dbname", database))
+	wantError(t, err, "/"+database, "does not exist")
+
+	check(t, mustOpen(t, url).Save(t.Context(), first("a")))
+	j, err := OpenExisting(t.Context(), url)
+	check(t, err)
+	defer j.Close()
+	check(t, j.Save(t.Context(), payonce.Row{ID: "a", Version: 2}))
+}
+
+func TestHalfAJournalIsRefused(t *testing.T) {
+	for damage, want := range map[string]string{
+		"DROP TABLE payonce_records": "does not exist",
+		"DROP TABLE payonce_format":  "already exists",
+		"DELETE FROM payonce_format": "damaged",
+	} {
+		url := pgtest.URL(t)
+		pgtest.Exec(t, url, Schema+damage)
+		_, err := Open(t.Context(), url)
+		wantError(t, err, schemaOf(t, url), want)
+	}
+}
+
+func TestTwoSchemasAreTwoJournals(t *testing.T) {
+	url := pgtest.URL(t)
+	later := schemaOf(t, url)
+	check(t, mustOpen(t, url).Save(t.Context(), first("a")))
+	odd := `"A, ""b"" ` + pgtest.Name() + `"`
+	both := pgtest.With(t, url, "search_path", odd+" , "+later)
+
+	_, err := Open(t.Context(), both)
+	wantError(t, err, `A, \"b\"`, "does not exist")
+
+	pgtest.Exec(t, url, "CREATE SCHEMA "+odd)
+	t.Cleanup(func() { pgtest.Exec(t, url, "DROP SCHEMA "+odd+" CASCADE") })
+	_, err = OpenExisting(t.Context(), both)
+	wantError(t, err, "no journal")
+	if _, err := mustOpen(t, both).Load(t.Context(), payonce.ByID, "a"); !errors.Is(err, payonce.ErrNotFound) {
+		t.Errorf("got %v for the other schema's record, want ErrNotFound", err)
+	}
+
+	_, err = Open(t.Context(), pgtest.With(t, url, "search_path", ""))
+	wantError(t, err, "names no schema")
+}
+
+func TestRoleSchemaCannotHideTheJournal(t *testing.T) {
+	url := pgtest.URL(t)
+	check(t, mustOpen(t, url).Save(t.Context(), first("a")))
+	service := pgtest.With(t, asRole(t, url, "SELECT"), "search_path", `"$user", `+strings.ToUpper(schemaOf(t, url)))
+	j := mustOpen(t, service)
+
+	config, err := parseURL(service)
+	check(t, err)
+	pgtest.Exec(t, url, "CREATE SCHEMA AUTHORIZATION "+config.ConnConfig.User)
+	_, err = Open(t.Context(), service)
+	wantError(t, err, "hides the journal")
+
+	pgtest.Exec(t, service, Schema) // now it is meant
+	if own := mustOpen(t, service); !strings.Contains(own.String(), config.ConnConfig.User) {
+		t.Errorf("opened %v, want the role's schema", own)
+	}
+	_, err = j.Load(t.Context(), payonce.ByID, "a") // an open journal stays where it was
+	check(t, err)
+}
