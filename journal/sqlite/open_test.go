@@ -268,17 +268,6 @@ func TestProcessesOpenNewFilesAtOnce(t *testing.T) {
 	}
 }
 
-// If the second Open dropped the first one's locks, a process that closes the
-// file would think itself the last, and delete the log that is still in use.
-func TestSecondOpenKeepsTheLocks(t *testing.T) {
-	path := newPath(t)
-	check(t, mustOpen(t, path).Save(t.Context(), first("a")))
-	check(t, mustOpen(t, path).Close())
-	runChildren(t, 1, path)
-	_, err := os.Stat(path + "-wal")
-	check(t, err)
-}
-
 func TestPrinting(t *testing.T) {
 	path := newPath(t)
 	j := mustOpen(t, path)

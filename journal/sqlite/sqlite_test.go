@@ -3,6 +3,7 @@ package sqlite
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -184,6 +185,16 @@ func lock(t *testing.T, path string) func() {
 	tx, err := db.BeginTx(t.Context(), nil)
 	check(t, err)
 	return func() { check(t, tx.Rollback()) }
+}
+
+func TestTransactionsStartWithTheWriteLock(t *testing.T) {
+	path := newPath(t)
+	j, other := mustOpen(t, path), mustOpen(t, path)
+	check(t, j.db.transact(t.Context(), func(*sql.Tx) error {
+		_, err := other.db.writer.ExecContext(t.Context(), "DELETE FROM payonce_records")
+		wantError(t, err, "SQLITE_BUSY")
+		return nil
+	}))
 }
 
 func TestWritersWaitInOrder(t *testing.T) {
