@@ -109,6 +109,8 @@ func (k *Knot) act(c *call, kind Kind) {
 	switch {
 	case c.fault.kind == failBefore:
 		k.finish(c, internalError)
+	case k.box.config.noLiquidity && kind != KindTransfer && kind != KindTrade:
+		k.finish(c, failure(http.StatusServiceUnavailable, "", "Liquidity provision is not configured"))
 	case early != nil:
 		k.finish(c, early)
 	case c.fault.kind == refuse:

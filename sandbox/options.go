@@ -6,16 +6,17 @@ import "time"
 type Option func(*config)
 
 type config struct {
-	keepsWord  bool
-	noPolicy   bool
-	noRates    bool
-	devnet     bool
-	wallet     string
-	blockTime  time.Duration
-	settleTime time.Duration
-	latency    time.Duration
-	faultRate  float64
-	seed       uint64
+	keepsWord   bool
+	noPolicy    bool
+	noRates     bool
+	noLiquidity bool
+	devnet      bool
+	wallet      string
+	blockTime   time.Duration
+	settleTime  time.Duration
+	latency     time.Duration
+	faultRate   float64
+	seed        uint64
 }
 
 func newConfig(opts []Option) config {
@@ -45,6 +46,10 @@ func NoLimits() Option { return func(c *config) { c.noPolicy, c.noRates = true, 
 // NoPolicy turns off Knot's limits of $100 a call and $500 in 24 hours. They
 // count a stablecoin as $1 and SOL as $150.
 func NoPolicy() Option { return func(c *config) { c.noPolicy = true } }
+
+// NoLiquidity makes Knot a server that has no liquidity provision set up: it
+// answers those three calls with 503, before signing.
+func NoLiquidity() Option { return func(c *config) { c.noLiquidity = true } }
 
 // Devnet puts Knot and the node on devnet. The mints stay as on mainnet.
 func Devnet() Option { return func(c *config) { c.devnet = true } }
