@@ -1,0 +1,180 @@
+// Package solana has the few reads of a Solana node that the chain check needs.
+// Every read is of finalized state, and no error is evidence of anything.
+package solana
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/mr-tron/base58"
+)
+
+// Genesis gives the genesis hash of each cluster, by the name that Knot uses.
+var Genesis = map[string]string{
+	"mainnet-beta": "5eykt4UsFv8P8NJdTREpY1vzqKqZKvdpKuc147dw2N9d",
+	"devnet":       "EtWTRABZaYq6iMfeYKouRu166VU2xqa1wcaWoxPkrZBG",
+}
+
+// IsAddress reports whether s is 32 bytes in base58.
+func IsAddress(s string) bool { return isBase58(s, 32, 44) }
+
+// IsSignature reports whether s is 64 bytes in base58.
+func IsSignature(s string) bool { return isBase58(s, 64, 88) }
+
+func isBase58(s string, size, longest int) bool {
+	if len(s) < size || len(s) > longest {
+		return false
+	}
+	raw, err := base58.Decode(s)
+	return err == nil && len(raw) == size
+}
+
+// The errors that asking the same node again will not mend. All match ErrCannot.
+var (
+	ErrCannot    = errors.New("the node cannot show it")
+	ErrNoMethod  = fmt.Errorf("%w: no such method", ErrCannot)
+	ErrBadParams = fmt.Errorf("%w: bad parameters", ErrCannot)
+	ErrGap       = fmt.Errorf("%w: its history has a gap", ErrCannot)
+)
+
+type rpcError struct {
+	Code    int
+	Message string
+}
+
+func (e *rpcError) Error() string { return fmt.Sprintf("RPC error %d: %s", e.Code, e.Message) }
+
+func (e *rpcError) Unwrap() error {
+	switch e.Code {
+	case -32601:
+		return ErrNoMethod
+	case -32602:
+		return ErrBadParams
+	case -32001, -32007, -32009, -32011:
+		return ErrGap
+	case -32015: // a transaction version that we cannot read
+		return ErrCannot
+	}
+	return nil
+}
+
+// A Node posts a request, and hands the body of a 2xx to read. It asks again
+// if read fails with anything but ErrCannot.
+type Node func(ctx context.Context, request []byte, read func(reply []byte) error) error
+
+// options is the last parameter of most methods.
+type options struct {
+	Commitment     string `json:"commitment"`
+	MinContextSlot uint64 `json:"minContextSlot,omitempty"`
+	Limit          int    `json:"limit,omitempty"`
+	Before         string `json:"before,omitempty"`
+	Encoding       string `json:"encoding,omitempty"`
+	MaxVersion     int    `json:"maxSupportedTransactionVersion,omitempty"`
+}
+
+const finalized = "finalized"
+
+var errIncomplete = errors.New("its result is null or incomplete")
+
+// ask calls a method. check refuses a result that is of no use, and is given nil for a null one.
+func ask[T any](ctx context.Context, node Node, check func(*T) error, method string, params ...any) (result *T, err error) {
+	request, err := json.Marshal(struct {
+		Version string `json:"jsonrpc"`
+		ID      int    `json:"id"`
+		Method  string `json:"method"`
+		Params  []any  `json:"params,omitempty"`
+	}{"2.0", 1, method, params})
+	if err != nil {
+		return nil, err
+	}
+	err = node(ctx, request, func(body []byte) error {
+		var reply struct {
+			Result json.RawMessage
+			Error  *rpcError
+		}
+		if err := json.Unmarshal(body, &reply); err != nil {
+			return err
+		}
+		if reply.Error != nil {
+			return reply.Error
+		}
+		result = nil
+		if err := json.Unmarshal(reply.Result, &result); err != nil {
+			return err
+		}
+		return check(result)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", method, err)
+	}
+	return result, nil
+}
+
+// value is ask for a result that must not be null, and must be whole.
+func value[T any](ctx context.Context, node Node, whole func(T) bool, method string, params ...any) (T, error) {
+	result, err := ask(ctx, node, func(result *T) error {
+		if result == nil || !whole(*result) {
+			return errIncomplete
+		}
+		return nil
+	}, method, params...)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return *result, nil
+}
+
+func positive(n uint64) bool { return n > 0 }
+
+// GenesisHash identifies the node's cluster.
+func (n Node) GenesisHash(ctx context.Context) (string, error) {
+	return value(ctx, n, func(hash string) bool { return hash != "" }, "getGenesisHash")
+}
+
+// Slot returns the finalized slot.
+func (n Node) Slot(ctx context.Context) (uint64, error) {
+	return value(ctx, n, positive, "getSlot", options{Commitment: finalized})
+}
+
+// A Tip is the finalized slot and its height, from one node. The two are never compared.
+type Tip struct {
+	Slot   uint64 `json:"absoluteSlot"`
+	Height uint64 `json:"blockHeight"`
+}
+
+// Tip returns how far the chain is final.
+func (n Node) Tip(ctx context.Context) (Tip, error) {
+	return value(ctx, n, func(t Tip) bool { return t.Slot > 0 && t.Height > 0 }, "getEpochInfo", options{Commitment: finalized})
+}
+
+// Expiry returns the last height at which the newest blockhash is valid, and
+// that blockhash's slot, from a node that has reached the given slot.
+func (n Node) Expiry(ctx context.Context, reached uint64) (height, slot uint64, err error) {
+	type blockhash struct {
+		Context struct{ Slot uint64 }
+		Value   struct{ LastValidBlockHeight uint64 }
+	}
+	whole := func(b blockhash) bool {
+		return b.Context.Slot >= reached && b.Value.LastValidBlockHeight > 0 && b.Value.LastValidBlockHeight < 1<<62
+	}
+	b, err := value(ctx, n, whole, "getLatestBlockhash", options{Commitment: finalized, MinContextSlot: reached})
+	return b.Value.LastValidBlockHeight, b.Context.Slot, err
+}
+
+// BlockTime returns when the block in a slot was made, in Unix seconds.
+func (n Node) BlockTime(ctx context.Context, slot uint64) (int64, error) {
+	return value(ctx, n, func(t int64) bool { return t > 0 }, "getBlockTime", slot)
+}
+
+// Decimals returns those of a token. The error for an address that is no mint is ErrBadParams.
+func (n Node) Decimals(ctx context.Context, mint string) (int32, error) {
+	type supply struct{ Value struct{ Decimals *uint8 } }
+	s, err := value(ctx, n, func(s supply) bool { return s.Value.Decimals != nil }, "getTokenSupply", mint, options{Commitment: finalized})
+	if err != nil {
+		return 0, err
+	}
+	return int32(*s.Value.Decimals), nil
+}
