@@ -1,2 +1,51 @@
-// Package payonce pays each record at most once.
+// Package payonce sends money through Knot, Finrock and APIs in their style, so
+// that a record is paid at most once, and every result says truthfully whether
+// money moved.
+//
+// # Paying
+//
+// Name each payment by your own row, with a [Record], and hand it to
+// [Knot.Transfer] or [Finrock.CreateTransaction]:
+//
+//	receipt, err := knot.Transfer(ctx, payonce.TransferRequest{
+//		Record: payonce.Record{Kind: "payout", ID: "10482"},
+//		To:     recipient,
+//		Amount: decimal.RequireFromString("25.50"),
+//		Mint:   "USDC",
+//	})
+//
+// Calling again with the same record is always safe, from any worker and at any
+// time, and is the only recovery step there is. Every error is an [*Error]: its
+// [Outcome] says whether money moved, and Retryable whether calling again can
+// make progress or a person must act.
+//
+// # What keeps the promise
+//
+//   - Keys come from the record, never from a clock or a job. A key is kept after
+//     a timeout, and a 4xx is never retried. [RetryPolicy] bounds the attempts.
+//   - A [Journal] commits the payload and the key before every send, and lets one
+//     worker at a time hold a record. Packages journal/sqlite and journal/postgres
+//     survive a crash; [MemoryJournal] is for tests.
+//   - Knot's server can answer an error after paying, and 200 without paying. With
+//     [KnotConfig.SolanaRPC] the client believes only the chain, and sends again
+//     only once it has proved that nothing was paid and nothing still can be.
+//
+// [Transport] offers the retry rules alone, as an [net/http.RoundTripper] for
+// APIs that keep their word.
+//
+// # Operating
+//
+// At most once is not exactly once: a few records will need a person. [Lookup]
+// and [List] read the journal, [Knot.Check] settles a record from evidence, and
+// [Knot.Resolve] records a person's word. None of them sends money. The command
+// payonce does the same from a terminal.
+//
+// A new ID is a new payment. NotExecuted speaks for this journal's attempts only:
+// on Knot, never pass a record that other code may have sent.
+//
+// # Testing
+//
+// Package sandbox runs both providers and a Solana node in process, with scripted
+// faults and a ledger of what was really paid. The default URLs are the real
+// providers', so a test must set BaseURL or HTTPTransport.
 package payonce

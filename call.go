@@ -1,0 +1,255 @@
+package payonce
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+)
+
+const keyHeader = "Idempotency-Key"
+
+// An api is a server, and how requests reach it.
+type api struct {
+	name    string // for errors
+	url     string
+	base    http.RoundTripper
+	retry   RetryPolicy
+	pacer   *pacer // nil: not paced
+	secrets secrets
+
+	// sign, if set, adds the credentials of one attempt.
+	sign func(req *http.Request, body []byte, token string) error
+}
+
+// A guard keeps a call within the journal's rules. An error from it ends the call.
+type guard interface {
+	// before runs last before a send, and may bring forward the attempt's deadline.
+	before(ctx context.Context, a *attempt, s standing) error
+	// after follows every before that succeeded, and may change the standing by evidence.
+	after(ctx context.Context, a *attempt, s *standing) error
+}
+
+// A call is one request on its way through the retry loop. Reads, payments and
+// a bare Transport all use it.
+type call struct {
+	*api
+	standing
+	body     []byte
+	firstKey string
+
+	// All optional.
+	token     TokenSource
+	inspect   func(*attempt) // judges a reply by what it holds, before the decision
+	guard     guard
+	onAttempt func(Attempt)
+
+	deadline time.Time
+	waits    func() time.Duration
+	wait     time.Duration
+	last     *attempt
+	keys     []string
+	halt     error // what ended the call, other than its last attempt
+
+	// The loop's parts are kept here to spare their allocations.
+	loop    retryablehttp.Client
+	inner   http.Client
+	request retryablehttp.Request
+}
+
+// do sends a request of the client's own to a path of the API.
+func (c *call) do(ctx context.Context, method, path string) error {
+	req, err := http.NewRequestWithContext(ctx, method, c.url+path, nil)
+	if err != nil {
+		return c.secrets.clean(err)
+	}
+	if c.body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	return c.run(req)
+}
+
+// encode returns the body of a request, whose fields have been checked.
+func encode[T any](fields T) []byte {
+	body, _ := json.Marshal(fields) // strings and numbers cannot fail
+	return body
+}
+
+// accepting returns an inspection that holds a 2xx to be unanswered if read fails.
+func accepting(read func(*attempt) error) func(*attempt) {
+	return func(a *attempt) {
+		if a.ending != EndingAccepted {
+			return
+		}
+		if err := read(a); err != nil {
+			a.reject(err)
+		}
+	}
+}
+
+// run makes attempts until the rules or the policy say stop. It returns nil if
+// the last one was accepted; c.last and c.standing have the rest. It takes the
+// body from c, and does not change req.
+func (c *call) run(req *http.Request) error {
+	ctx := req.Context()
+	c.deadline = time.Now().Add(c.retry.MaxElapsed)
+	if deadline, ok := ctx.Deadline(); ok && deadline.Before(c.deadline) {
+		c.deadline = deadline
+	}
+
+	c.inner.Transport = c // has no CloseIdleConnections, which the loop would call on the shared pool
+	c.request.Request = req
+	c.loop.HTTPClient = &c.inner
+	c.loop.RetryMax = math.MaxInt
+	c.loop.CheckRetry = func(context.Context, *http.Response, error) (bool, error) { return c.again, nil }
+	c.loop.Backoff = func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return c.wait }
+	c.loop.ErrorHandler = retryablehttp.PassthroughErrorHandler
+	_, err := c.loop.Do(&c.request) //nolint:bodyclose // each attempt has closed its own
+
+	switch {
+	case c.again: // only the context interrupts a wait
+		c.halt = ended(ctx)
+	case c.last == nil && c.halt == nil: // net/http would not take the request
+		c.halt = invalidf("request: %v", c.secrets.clean(err))
+	}
+	if c.last == nil {
+		return c.halt
+	}
+	return after(c.halt, c.last.err)
+}
+
+// RoundTrip makes one attempt and decides what follows. The loop is shown no
+// response but an accepted one, so it has no redirect to follow.
+func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	c.again, c.wait = false, 0
+	a, err := c.try(req)
+	if err != nil {
+		c.halt = err
+		return nil, err
+	}
+	if c.last == nil || c.last.Key != a.Key {
+		c.keys = append(c.keys, a.Key)
+	}
+	c.last = a
+
+	if c.inspect != nil {
+		c.inspect(a)
+	}
+	a.err = a.cause(c.api)
+	c.standing = decide(c.standing, a.facts)
+	if c.guard != nil {
+		c.halt = c.guard.after(ctx, a, &c.standing)
+	}
+	c.again = c.again && c.halt == nil && c.schedule(ctx, a)
+	if c.onAttempt != nil {
+		a.Ending, a.Wait = a.ending, c.wait
+		c.onAttempt(a.Attempt)
+	}
+	if a.err != nil {
+		return nil, a.err
+	}
+	return a.resp, nil
+}
+
+// try queues, dresses and sends the request once. An error means that it was not sent.
+func (c *call) try(req *http.Request) (a *attempt, err error) {
+	ctx := req.Context()
+	if ctx.Err() != nil {
+		return nil, ended(ctx)
+	}
+	c.key = c.nextKey()
+	a = &attempt{Attempt: Attempt{Number: c.attempts() + 1, Key: freshKey(c.firstKey, c.key.Changes)}, deadline: c.deadline}
+
+	// A token may take requests to get, so it comes before the queue; a signature expires, so it comes after.
+	var token string
+	if c.token != nil {
+		if token, err = c.token(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if c.pacer != nil {
+		place, err := c.pacer.wait(ctx, c.deadline)
+		if err != nil {
+			return nil, err
+		}
+		defer c.pacer.done(place, a)
+	}
+	if err := c.dress(a, req, token); err != nil {
+		return nil, err
+	}
+	if c.guard != nil {
+		if err := c.guard.before(ctx, a, c.standing); err != nil {
+			return nil, err
+		}
+	}
+	a.send(ctx, c)
+	return a, nil
+}
+
+// dress gives the attempt its own copy of req, with its key and credentials.
+func (c *call) dress(a *attempt, req *http.Request, token string) error {
+	a.req = *req
+	newKey := c.style == KnotStyle && a.Key != "" && a.Key != req.Header.Get(keyHeader)
+	if !newKey && c.sign == nil {
+		return nil
+	}
+	a.req.Header = req.Header.Clone()
+	if newKey {
+		a.req.Header.Set(keyHeader, a.Key)
+	}
+	if c.sign == nil {
+		return nil
+	}
+	return c.sign(&a.req, c.body, token)
+}
+
+// schedule sets the wait before the next attempt, or reports that the policy leaves no room for one.
+func (c *call) schedule(ctx context.Context, a *attempt) bool {
+	if ctx.Err() != nil {
+		c.halt = ended(ctx)
+		return false
+	}
+	if c.sends >= c.retry.MaxAttempts {
+		return false
+	}
+	if c.waits == nil {
+		c.waits = doubling(c.retry.InitialWait, c.retry.MaxWait, 0.5)
+	}
+	wait := max(c.waits(), waitAskedBy(a.err), 1)
+	if wait >= time.Until(c.deadline) {
+		c.halt = errNoTime
+		return false
+	}
+	c.wait = wait
+	return true
+}
+
+var errNoTime = fmt.Errorf("no time is left for another attempt (%w)", context.DeadlineExceeded)
+
+func (c *call) attempts() int {
+	if c.last == nil {
+		return 0
+	}
+	return c.last.Number
+}
+
+// fail returns the call's error, with what it sent.
+func (c *call) fail(subject string, outcome Outcome, cause error) *Error {
+	e := newError(subject, outcome, cause)
+	e.Attempts = c.attempts()
+	if c.firstKey != "" {
+		e.Keys = c.keys
+	}
+	return e
+}
+
+// A bufferedBody is a reply's body, already read.
+type bufferedBody struct{ bytes.Reader }
+
+func (*bufferedBody) Close() error { return nil }

@@ -1,0 +1,150 @@
+package payonce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/shopspring/decimal"
+)
+
+// An Entry is all that a journal knows of a record.
+type Entry struct {
+	Record  Record
+	Outcome Outcome
+
+	// Where the money comes from. Provider is "Knot" or "Finrock". On Knot, Mode
+	// is "TrustAPI" or "SolanaRPC". Cluster and Wallet are empty if they are not known.
+	Provider, Host, Mode, Cluster, Wallet string
+
+	// Operation is "transfer", "trade", "add-liquidity", "remove-liquidity",
+	// "claim-rewards" or, on Finrock, "transaction".
+	Operation string
+	Payload   []Field
+
+	Key         string          // of the last send
+	Reference   string          // a signature, a transaction's id or a new position's
+	ExplorerURL string          // shows the payment, if it is set
+	Delivered   decimal.Decimal // by a transfer that Succeeded
+	Status      Status          // of a Finrock transaction
+
+	Held        bool   // a worker had the record when it was read
+	NeedsPerson bool   // calling again will not get further
+	Note        string // what went wrong last, if anything did
+	Advice      string // what to do next, for a person to read
+
+	Created, Updated time.Time
+	History          []Event // oldest first
+}
+
+// A Field is one field of a request, under its name in Go. A listed symbol is given as its mint's address.
+type Field struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// An Event is an attempt if it has a Key, a person's word if it has By, and
+// otherwise something that a check found.
+type Event struct {
+	Time       time.Time `json:"time"`
+	Key        string    `json:"key,omitempty"`
+	Ending     Ending    `json:"ending,omitempty"` // EndingUnanswered also while the attempt runs, or if its worker died
+	HTTPStatus int       `json:"http_status,omitempty"`
+	Outcome    Outcome   `json:"outcome"` // the record's, afterwards
+	By         string    `json:"by,omitempty"`
+	Why        string    `json:"why,omitempty"`
+}
+
+// Lookup returns a record's entry, or [ErrNotFound] if this journal never saw it.
+// Only the sequence id counts: Record{ID: "payout-1"} finds Record{"payout", "1"}.
+func Lookup(ctx context.Context, journal Journal, record Record) (*Entry, error) {
+	if err := record.validate(); err != nil {
+		return nil, fmt.Errorf("payonce: %w", err)
+	}
+	return lookup(ctx, journal, ByID, record.SequenceID())
+}
+
+// LookupReference returns the entry that has a signature or a transaction id as
+// its Reference, or [ErrNotFound].
+func LookupReference(ctx context.Context, journal Journal, reference string) (*Entry, error) {
+	reference, err := word("reference", reference)
+	if err != nil {
+		return nil, fmt.Errorf("payonce: %w", err)
+	}
+	return lookup(ctx, journal, ByReference, reference)
+}
+
+func lookup(ctx context.Context, journal Journal, by Column, value string) (*Entry, error) {
+	if err := required(journal); err != nil {
+		return nil, fmt.Errorf("payonce: %w", err)
+	}
+	row, err := journal.Load(ctx, by, value)
+	if errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("payonce: %s: %w", value, ErrNotFound)
+	}
+	return entryOf(row, err)
+}
+
+// List yields the entries that match filter, oldest first. It streams. An entry
+// that cannot be read yields an error and the list goes on; an error of the
+// journal itself ends it.
+func List(ctx context.Context, journal Journal, filter Filter) iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		if err := cmp.Or(required(journal), notNegative("Filter.", "OlderThan", filter.OlderThan)); err != nil {
+			yield(nil, fmt.Errorf("payonce: %w", err))
+			return
+		}
+		for row, err := range journal.List(ctx, filter) {
+			if !yield(entryOf(row, err)) {
+				return
+			}
+		}
+	}
+}
+
+func required(journal Journal) error {
+	if journal == nil {
+		return invalidf("Journal: it is required")
+	}
+	return notNilPointer("Journal", journal)
+}
+
+func entryOf(row Row, err error) (*Entry, error) {
+	if err != nil {
+		return nil, fmt.Errorf("payonce: %w", journalError(err))
+	}
+	s, err := decodeState(row)
+	if err != nil {
+		return nil, fmt.Errorf("payonce: %w", err)
+	}
+	e := &Entry{
+		Record: Record{ID: row.ID}, Outcome: row.Outcome,
+		Provider: s.Provider, Host: s.Host, Mode: s.Mode, Cluster: s.Cluster, Wallet: s.Wallet,
+		Operation: s.Operation, Payload: s.Payload,
+		Key: s.Key, Reference: s.Reference, ExplorerURL: s.ExplorerURL, Delivered: number(s.Delivered).decimal(),
+		Held: row.Lease > 0, NeedsPerson: s.Stuck, Note: s.Note,
+		Created: row.Created, Updated: row.Updated, History: s.History,
+	}
+	if s.Kind != "" {
+		e.Record = Record{s.Kind, strings.TrimPrefix(row.ID, s.Kind+"-")}
+	}
+	if s.Transaction != nil {
+		e.Status = s.Transaction.Status
+	}
+	if err := cmp.Or(s.flaw(), s.Transaction.trouble(), s.keyStopped(time.Now())); err != nil {
+		e.NeedsPerson, e.Note = true, err.Error()
+	}
+	switch {
+	case e.Held:
+		e.Advice = "A worker is at work on it: wait."
+	case e.Outcome == Succeeded && !e.NeedsPerson:
+		e.Advice = "It is paid: there is nothing to do."
+	default:
+		e.Advice = advice(e.Outcome, !e.NeedsPerson)
+	}
+	return e, nil
+}

@@ -1,0 +1,151 @@
+package payonce
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// stateFormat is the version of what a Row's Data holds.
+const stateFormat = 1
+
+// A state is all that is remembered of a record. As JSON it is a Row's Data,
+// which every later release must be able to read.
+type state struct {
+	Format int    `json:"format"`
+	Kind   string `json:"kind,omitempty"`
+	account
+	Operation string  `json:"operation"`
+	Payload   []Field `json:"payload"`
+
+	// Outcome is what the evidence shows. The Row's differs in one case: it stays
+	// Unknown, not NotExecuted, while a holder may still send.
+	Outcome Outcome `json:"outcome"`
+
+	Key       string    `json:"key,omitempty"`
+	KeyUse    keyUse    `json:"key_use,omitzero"`
+	FirstSent time.Time `json:"first_sent,omitzero"` // the send that began the present doubt
+	LastSent  time.Time `json:"last_sent,omitzero"`  // nothing left the client after this
+	Replaced  []string  `json:"replaced,omitempty"`  // the failed transactions that were re-issued
+
+	result
+	Watch watch `json:"watch,omitzero"`
+
+	Note    string  `json:"note,omitempty"` // why the last call ended as it did
+	Stuck   bool    `json:"stuck,omitempty"`
+	History []Event `json:"history,omitempty"`
+
+	changed bool // since it was loaded
+}
+
+// An account is where a record's money comes from. An empty field is not known.
+type account struct {
+	Provider string `json:"provider"`
+	Host     string `json:"host"`
+	Mode     string `json:"mode,omitempty"`
+	Cluster  string `json:"cluster,omitempty"`
+	Wallet   string `json:"wallet,omitempty"`
+	Login    string `json:"login,omitempty"` // a digest of the credentials that showed Cluster and Wallet
+}
+
+// The providers and Knot's modes, as the journal names them.
+const (
+	providerKnot    = "Knot"
+	providerFinrock = "Finrock"
+	modeTrust       = "TrustAPI"
+	modeChain       = "SolanaRPC"
+)
+
+// A result is what was accepted for a record.
+type result struct {
+	Reference   string `json:"reference,omitempty"`
+	ExplorerURL string `json:"explorer_url,omitempty"`
+	Delivered   string `json:"delivered,omitempty"` // of a transfer
+	Short       bool   `json:"short,omitempty"`
+	Mismatch    string `json:"mismatch,omitempty"` // how it differs from the payload
+
+	Reply       json.RawMessage `json:"reply,omitempty"` // of Knot's other calls
+	Transaction *txReply        `json:"transaction,omitempty"`
+
+	replayed bool // the provider's cache gave it, in this call
+}
+
+// A watch is the progress of the chain check.
+type watch struct {
+	Decimals int32  `json:"decimals,omitempty"`
+	Slot     uint64 `json:"slot,omitempty"` // finalized before the first send
+
+	// Every send clears the rest.
+	Signature string    `json:"signature,omitempty"` // of Knot's 2xx, even if another record has it
+	Foreign   bool      `json:"foreign,omitempty"`   // that 2xx replayed a send that this journal never saw
+	Quiet     time.Time `json:"quiet,omitzero"`      // since then Knot can sign nothing for the last send
+	Height    uint64    `json:"height,omitempty"`    // past it, nothing that Knot signed can land
+}
+
+func (s *state) field(name string) string {
+	for _, f := range s.Payload {
+		if f.Name == name {
+			return f.Value
+		}
+	}
+	return ""
+}
+
+// lastReplaced returns the failed transaction that was re-issued last, if any was.
+func (s *state) lastReplaced() string {
+	if len(s.Replaced) == 0 {
+		return ""
+	}
+	return s.Replaced[len(s.Replaced)-1]
+}
+
+// flaw returns the error of a result that is not what the payload asks for.
+func (s *state) flaw() error {
+	switch {
+	case s.Mismatch != "":
+		return conflictf("the key %s was used before, for another payment: %s", quote(s.Key), s.Mismatch)
+	case s.Short:
+		return fmt.Errorf("%w: %s of %s was delivered", ErrShortPaid, s.Delivered, s.field("Amount"))
+	}
+	return nil
+}
+
+// settle records an outcome that evidence or a person gave, with how it was reached.
+func (s *state) settle(outcome Outcome, r result, how Event) {
+	s.Outcome, s.result, s.changed = outcome, r, true
+	how.Time, how.Outcome = time.Now().UTC(), outcome
+	s.History = append(s.History, how)
+}
+
+func decodeState(row Row) (s state, err error) {
+	err = json.Unmarshal(row.Data, &s)
+	switch {
+	case s.Format > stateFormat:
+		return state{}, journalError(deadEndf("the entry for %s has format %d, and this release reads up to %d: upgrade payonce", row.ID, s.Format, stateFormat))
+	case err != nil, s.Format < 1, s.Reference != row.Reference,
+		s.Outcome != row.Outcome && (s.Outcome != NotExecuted || row.Outcome != Unknown):
+		return state{}, journalError(deadEndf("the entry for %s is corrupt, or was edited by hand", row.ID))
+	}
+	return s, nil
+}
+
+// differs names the first field in which a is not the account that has the record.
+// A settled record may be read in either of Knot's modes, unless exact is set.
+func (a account) differs(s *state, exact bool) error {
+	sameMode := a.Mode == s.Mode
+	for _, f := range [...]struct {
+		name, ours, theirs string
+		counts             bool
+	}{
+		{"provider", a.Provider, s.Provider, true},
+		{"provider host", a.Host, s.Host, true},
+		{"mode", a.Mode, s.Mode, exact || !s.Outcome.final()},
+		{"cluster", a.Cluster, s.Cluster, sameMode},
+		{"wallet", a.Wallet, s.Wallet, sameMode},
+	} {
+		if f.counts && f.ours != f.theirs && f.ours != "" && f.theirs != "" {
+			return conflictf("the record's %s is %s, and this client's is %s", f.name, f.theirs, f.ours)
+		}
+	}
+	return nil
+}
