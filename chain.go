@@ -221,7 +221,14 @@ func (r *chainRail) check(ctx context.Context, h *hold) error {
 
 func (r *chainRail) vet(ctx context.Context, h *hold, word Resolution) (result, error) {
 	if word.Outcome == NotExecuted {
-		return result{}, (&inquiry{chainRail: r, hold: h, vetting: true}).settle(ctx)
+		switch err := (&inquiry{chainRail: r, hold: h, vetting: true}).settle(ctx); {
+		case err == nil || isJournalFault(err):
+			return result{}, err
+		case errors.Is(err, errMayBeIt):
+			return result{}, fmt.Errorf("%w: %w", ErrConflict, err)
+		default:
+			return result{}, fmt.Errorf("%w: the payment may yet land: %w", ErrBlocked, err)
+		}
 	}
 	if !solana.IsSignature(word.Reference) {
 		if h.Operation == opTransfer || h.Operation == opTrade {

@@ -27,7 +27,7 @@ type inquiry struct {
 	vetting  bool // it ends once nothing more can land, and leaves the verdict to a person
 
 	vacant  bool // the key was free, too soon after the send to count
-	expired bool
+	expired bool // nothing more can land, which ends the vetting
 }
 
 // errNews means that a round learned something that is worth another at once.
@@ -47,7 +47,7 @@ func (q *inquiry) settle(ctx context.Context) error {
 		}
 		q.patience--
 		switch {
-		case h.Outcome.settled(), q.expired && q.vetting, isDeadEnd(err), isJournalFault(err):
+		case h.Outcome.settled(), q.expired, isDeadEnd(err), isJournalFault(err):
 			return true, err
 		case err == nil, errors.Is(err, errNews):
 			refusals = 0
@@ -99,18 +99,25 @@ func (q *inquiry) round(ctx context.Context) error {
 	if _, err := q.probe(ctx); err != nil || w.Height == 0 {
 		return err
 	}
-	q.expired = true
-	if err := q.search(ctx, tip.Slot); q.vetting && (isDeadEnd(err) || err == nil && !h.Outcome.settled()) {
-		return nil
-	} else if err != nil || h.Outcome.settled() {
-		q.expired = false
+	switch err := q.excuse(q.search(ctx, tip.Slot)); {
+	case err != nil || h.Outcome.settled():
 		return err
-	}
-	if w.Foreign {
+	case q.vetting:
+		q.expired = true
+	case w.Foreign:
 		return deadEndf("Knot replayed %s, which was not sent through this journal, and the node does not show it", w.Signature)
+	default:
+		h.settle(NotExecuted, result{}, Event{Why: fmt.Sprintf("the chain has no such payment, and none could land after height %d", w.Height)})
 	}
-	h.settle(NotExecuted, result{}, Event{Why: fmt.Sprintf("the chain has no such payment, and none could land after height %d", w.Height)})
 	return nil
+}
+
+// excuse drops a dead end that a person's word can get past.
+func (q *inquiry) excuse(err error) error {
+	if q.vetting && isDeadEnd(err) && !isJournalFault(err) && !errors.Is(err, errMayBeIt) {
+		return nil
+	}
+	return err
 }
 
 // look settles the record if the chain already shows what became of it.
@@ -126,10 +133,7 @@ func (q *inquiry) look(ctx context.Context) (err error) {
 	default:
 		err = deadEndf("a call to %s cannot be recognised on chain, and Knot has no reply to it that shows success", h.Operation)
 	}
-	if err = nodeTrouble(err); q.vetting && isDeadEnd(err) {
-		return nil
-	}
-	return err
+	return q.excuse(nodeTrouble(err))
 }
 
 // search settles the record if the wallet's history has its payment. Nil means

@@ -1,10 +1,16 @@
 package payonce_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/shopspring/decimal"
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/sandbox"
@@ -63,4 +69,319 @@ func (w *world) payUntilDone(knot *payonce.Knot, req payonce.TransferRequest) *p
 	}
 	w.Fatal("three calls did not pay it")
 	return nil
+}
+
+func TestTheKeyOfTheSendAfterAProof(t *testing.T) {
+	for fault, want := range map[sandbox.Fault][]string{
+		sandbox.FailOnChain:                    {"payout-1", "payout-1~2"}, // Knot has cached that 200
+		sandbox.None.NeverLanding():            {"payout-1", "payout-1~2"},
+		sandbox.LoseReply.FailingOnChain():     {"payout-1", "payout-1~2"}, // only the probe saw the 200
+		sandbox.CutReply.NeverLanding():        {"payout-1", "payout-1~2"},
+		sandbox.FailBeforePaying:               {"payout-1", "payout-1~2"},
+		sandbox.LoseRequest:                    {"payout-1", "payout-1"}, // a stray send may still carry it
+		sandbox.BadGatewayBeforePaying:         {"payout-1", "payout-1"},
+		sandbox.FailAfterPaying.NeverLanding(): {"payout-1", "payout-1~2"},
+	} {
+		t.Run(fault.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.box.Knot.Script(fault)
+				_, err := w.checked().Transfer(w.Context(), payout("1"))
+				w.must(err)
+				w.wantPaid(1)
+				if got := sends(w.box.Knot.Requests()); !slices.Equal(got, want) {
+					w.Errorf("sent %q, want %q", got, want)
+				}
+			})
+		})
+	}
+}
+
+func TestA4xxLeavesTheNextSendToALaterCall(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Knot.Script(sandbox.RateLimitedAfterPaying.NeverLanding())
+		_, err := w.checked().Transfer(w.Context(), payout("1"))
+		if e := wantError(w, err, payonce.NotExecuted, retryable, payonce.ErrRejected); e.Attempts != 1 {
+			w.Errorf("%d attempts", e.Attempts)
+		}
+		w.wantPaid(0)
+	})
+}
+
+func TestARefusalBeforeSigningNeedsNoProof(t *testing.T) {
+	inWorld(t, func(w *world) {
+		req := payout("1")
+		req.Amount = dec("150") // over the policy's limit
+		start := time.Now()
+		_, err := w.checked().Transfer(w.Context(), req)
+		if e := wantError(w, err, payonce.NotExecuted, notRetryable, payonce.ErrRejected); e.Code != "POLICY_VIOLATION" || time.Since(start) > 0 {
+			w.Errorf("after %v: %v", time.Since(start), err)
+		}
+		_, err = w.checked().Transfer(w.Context(), payout("1")) // mended
+		w.must(err)
+		w.wantPaid(1)
+	})
+}
+
+// A node that cannot tell must never lead to a second send, and must not keep
+// the record from being settled once it can.
+func TestABadNodeIsNoEvidence(t *testing.T) {
+	script := func(f sandbox.NodeFault) func(*sandbox.Solana, bool) {
+		return func(s *sandbox.Solana, on bool) {
+			if on {
+				s.Script(slices.Repeat([]sandbox.NodeFault{f}, 150)...)
+			}
+		}
+	}
+	for name, trouble := range map[string]func(*sandbox.Solana, bool){
+		"down":        (*sandbox.Solana).SetDown,
+		"stalled":     (*sandbox.Solana).Stall,
+		"null":        script(sandbox.NodeNull),
+		"behind":      script(sandbox.NodeError(-32005)),
+		"500":         script(sandbox.NodeFail),
+		"429":         script(sandbox.NodeRateLimited),
+		"one lagging": script(sandbox.NodeLagging(5000)),
+		"lagging": func(s *sandbox.Solana, on bool) {
+			if s.Lag(0); on {
+				s.Lag(700)
+			}
+		},
+	} {
+		for _, fault := range []sandbox.Fault{sandbox.FailAfterPaying, sandbox.Crash.LandingLate(), sandbox.None.LandingLate()} {
+			t.Run(name+"/"+fault.String(), func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					w.box.Knot.Script(fault)
+					knot := w.checked(w.atSend(func() { trouble(w.box.Solana, true) }))
+					if _, err := knot.Transfer(w.Context(), payout("1")); errors.Is(err, payonce.ErrNotExecuted) {
+						w.Fatal(err)
+					}
+					trouble(w.box.Solana, false)
+					for _, err := knot.Transfer(w.Context(), payout("1")); err != nil; _, err = knot.Transfer(w.Context(), payout("1")) {
+						if e, _ := errors.AsType[*payonce.Error](err); !e.Retryable || e.Outcome == payonce.NotExecuted {
+							w.Fatal(err)
+						}
+					}
+					w.wantPaid(1)
+					if got := sends(w.box.Knot.Requests()); len(got) != 1 {
+						w.Errorf("sent %q", got)
+					}
+				})
+			})
+		}
+	}
+}
+
+// A node that lags by more than the margin gives an expiry that is too early,
+// and may then catch up.
+func TestALaggingNodeDoesNotShortenTheWaitForExpiry(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Solana.Lag(400)
+		w.box.Knot.Script(sandbox.FailAfterPaying.LandingLate())
+		time.AfterFunc(5*time.Second, func() { w.box.Solana.Lag(0) })
+		_, err := w.checked().Transfer(w.Context(), payout("1"))
+		w.must(err)
+		w.wantPaid(1)
+	})
+}
+
+func TestPrunedHistoryNeedsAnotherNode(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.leaveInDoubt(payout("1"), sandbox.FailAfterPaying)
+		time.Sleep(time.Hour)
+		w.box.Solana.Prune()
+		_, err := w.checked().Transfer(w.Context(), payout("1"))
+		wantError(w, err, payonce.Unknown, notRetryable)
+
+		w.box.Solana.Restore()
+		_, err = w.checked().Transfer(w.Context(), payout("1"))
+		w.must(err)
+		w.wantPaid(1)
+	})
+}
+
+func TestAPrunedSignatureIsNotAbsent(t *testing.T) {
+	inWorld(t, func(w *world) {
+		receipt, err := w.checked().Transfer(w.within(time.Second), payout("1"))
+		if wantError(w, err, payonce.Pending, retryable, context.DeadlineExceeded); receipt.Signature == "" {
+			w.Error("no signature beside Pending")
+		}
+		time.Sleep(time.Hour)
+		w.box.Solana.Prune()
+		_, err = w.checked().Transfer(w.Context(), payout("1"))
+		wantError(w, err, payonce.Unknown, notRetryable)
+		w.wantPaid(1)
+	})
+}
+
+func TestOnlyAFreeKeyCountsAsFree(t *testing.T) {
+	for _, probe := range []sandbox.Fault{sandbox.Refuse, sandbox.RateLimited, sandbox.FailBeforePaying, sandbox.BadGatewayBeforePaying, sandbox.LoseRequest} {
+		t.Run(probe.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.box.Knot.Script(sandbox.Slow(8 * time.Minute))
+				knot := w.checked(w.atSend(func() { w.box.Knot.ScriptReads(slices.Repeat([]sandbox.Fault{probe}, 500)...) }))
+				_, err := knot.Transfer(w.Context(), payout("1"))
+				wantIs(w, err, payonce.ErrOutcomeUnknown)
+				w.wantPaid(1)
+				if got := sends(w.box.Knot.Requests()); len(got) != 1 {
+					w.Errorf("sent %q", got)
+				}
+			})
+		})
+	}
+}
+
+func TestShortCallsAddUpToAProof(t *testing.T) {
+	for _, fault := range []sandbox.Fault{sandbox.LoseRequest, sandbox.None.NeverLanding()} {
+		t.Run(fault.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.box.Knot.Script(fault)
+				for calls := 1; ; calls++ {
+					_, err := w.checked().Transfer(w.within(500*time.Millisecond), payout("1"))
+					if err == nil {
+						break
+					} else if calls == 10 {
+						w.Fatal(err)
+					}
+					time.Sleep(time.Minute)
+				}
+				w.wantPaid(1)
+			})
+		})
+	}
+}
+
+func TestWhatTheSearchMakesOfOtherPayments(t *testing.T) {
+	for name, tt := range map[string]struct {
+		fault  sandbox.Fault
+		others func(*sandbox.Solana)
+		stuck  bool
+	}{
+		"a twin":              {sandbox.FailAfterPaying, func(s *sandbox.Solana) { s.Pay(alice, "USDC", dec("25")) }, true},
+		"another amount":      {sandbox.FailBeforePaying, func(s *sandbox.Solana) { s.Pay(alice, "USDC", dec("24")) }, true},
+		"another asset":       {sandbox.FailBeforePaying, func(s *sandbox.Solana) { s.Pay(alice, "", dec("25")) }, true},
+		"another recipient":   {sandbox.FailBeforePaying, func(s *sandbox.Solana) { s.Pay(bob, "USDC", dec("25")) }, false},
+		"a deposit by theirs": {sandbox.FailBeforePaying, func(s *sandbox.Solana) { s.Deposit(alice, "USDC", dec("25")) }, false},
+		"many pages": {sandbox.FailAfterPaying, func(s *sandbox.Solana) {
+			time.AfterFunc(time.Second, func() {
+				for i := range 1200 {
+					s.Pay(bob, "USDC", decimal.New(int64(i+1), -3))
+				}
+			})
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.box.Knot.Script(tt.fault)
+				_, err := w.checked(w.atSend(func() { tt.others(w.box.Solana) })).Transfer(w.Context(), payout("1"))
+				ours := slices.DeleteFunc(w.box.Payments(), func(p sandbox.Payment) bool { return p.Key == "" })
+				if tt.stuck {
+					wantError(w, err, payonce.Unknown, notRetryable)
+				} else if err != nil || len(ours) != 1 {
+					w.Errorf("%d payments, and %v", len(ours), err)
+				}
+				if got := sends(w.box.Knot.Requests()); tt.stuck && len(got) != 1 {
+					w.Errorf("sent %q", got)
+				}
+			})
+		})
+	}
+}
+
+func TestAnEarlierPaymentIsNotThisOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Solana.Pay(alice, "USDC", dec("25"))
+		time.Sleep(time.Minute)
+		w.box.Knot.Script(sandbox.FailBeforePaying)
+		_, err := w.checked().Transfer(w.Context(), payout("1"))
+		w.must(err)
+		w.wantPaid(2)
+	})
+}
+
+func TestADeductedFeeIsAShortPayment(t *testing.T) {
+	for _, fault := range []sandbox.Fault{sandbox.None, sandbox.FailAfterPaying} {
+		for _, tt := range []struct{ mint, balance, amount, delivered string }{{"USDC", "25", "25", "24.65"}, {"", "0.50002", "0.5", "0.494"}} {
+			t.Run(fault.String()+"/"+tt.mint, func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					w.box.Knot.SetBalance(tt.mint, dec(tt.balance))
+					w.box.Knot.Script(fault)
+					for range 2 {
+						receipt, err := w.checked().Transfer(w.Context(), payonce.TransferRequest{Record: record("1"), To: alice, Amount: dec(tt.amount), Mint: tt.mint})
+						wantError(w, err, payonce.Succeeded, notRetryable, payonce.ErrShortPaid)
+						if paid := w.wantPaid(1)[0].Amount; !receipt.Delivered.Equal(paid) || !paid.Equal(dec(tt.delivered)) {
+							w.Errorf("Delivered is %v, and the ledger has %v", receipt.Delivered, paid)
+						}
+					}
+				})
+			})
+		}
+	}
+}
+
+// Other code used the record's key, so Knot replays a payment that this journal never saw.
+func TestAKeyThatWasUsedBefore(t *testing.T) {
+	for name, tt := range map[string]struct {
+		change  func(*payonce.TransferRequest)
+		prune   bool
+		outcome payonce.Outcome
+		causes  []error
+	}{
+		"for this payment":  {change: func(*payonce.TransferRequest) {}, outcome: payonce.Succeeded},
+		"for less":          {func(r *payonce.TransferRequest) { r.Amount = dec("7") }, false, payonce.Succeeded, []error{payonce.ErrConflict}},
+		"for someone else":  {func(r *payonce.TransferRequest) { r.To = bob }, false, payonce.Unknown, []error{payonce.ErrConflict}},
+		"beyond the node's": {func(*payonce.TransferRequest) {}, true, payonce.Unknown, []error{payonce.ErrOutcomeUnknown}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				earlier := payout("1")
+				tt.change(&earlier)
+				_, err := w.trusting(func(c *payonce.KnotConfig) { c.Journal = payonce.NewMemoryJournal() }).Transfer(w.Context(), earlier)
+				w.must(err)
+				if time.Sleep(time.Minute); tt.prune {
+					w.box.Solana.Prune()
+					time.Sleep(time.Minute)
+				}
+				receipt, err := w.checked().Transfer(w.Context(), payout("1"))
+				if tt.causes != nil {
+					wantError(w, err, tt.outcome, notRetryable, tt.causes...)
+				} else if err != nil || !receipt.Replayed {
+					w.Errorf("%+v, %v", receipt, err)
+				}
+				w.wantPaid(1)
+			})
+		})
+	}
+}
+
+func TestTheCheckWorksOnAKnotThatKeepsItsWord(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Knot.Script(sandbox.FailBeforePaying, sandbox.LoseReply)
+		w.payUntilDone(w.checked(), payout("1"))
+		w.wantPaid(1)
+	}, sandbox.KnotKeepsItsWord())
+}
+
+type roundTripperFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// atSend runs f as the client's first money call leaves.
+func (w *world) atSend(f func()) func(*payonce.KnotConfig) {
+	once := sync.OnceFunc(f)
+	return func(cfg *payonce.KnotConfig) {
+		cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodPost && req.Header.Get("Idempotency-Key") != "" {
+				once()
+			}
+			return w.box.RoundTrip(req)
+		})
+	}
+}
+
+// leaveInDoubt sends a transfer into a fault while the node is down, and gives up on it.
+func (w *world) leaveInDoubt(req payonce.TransferRequest, fault sandbox.Fault) {
+	w.Helper()
+	w.box.Knot.Script(fault)
+	_, err := w.checked(w.atSend(func() { w.box.Solana.SetDown(true) })).Transfer(w.within(time.Second), req)
+	wantError(w, err, payonce.Unknown, retryable)
+	w.box.Solana.SetDown(false)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/shopspring/decimal"
@@ -94,7 +95,7 @@ func (s *state) judge(tx *solana.Transaction) error {
 	case !tx.SignedBy(s.Wallet):
 		return deadEndf("Knot named %s, which the wallet did not sign", tx.Signature)
 	case transfer && tx.Obscure() && s.field("Mint") != solana.Native:
-		return deadEndf("the node does not show whom %s paid", tx.Signature)
+		return fmt.Errorf("%w, %s, but the node does not show whom it paid", errMayBeIt, tx.Signature)
 	case transfer && !s.delivered(tx).IsPositive():
 		return fmt.Errorf("%w: %w", ErrConflict, deadEndf("Knot named %s, which gave the recipient none of this asset: the key may have been used before", tx.Signature))
 	}
@@ -107,21 +108,27 @@ func (s *state) judge(tx *solana.Transaction) error {
 	return nil
 }
 
+// errMayBeIt is the dead end at a transaction that may be the record's payment.
+// No person's word makes such a record NotExecuted.
+const errMayBeIt = deadEnd("the chain has what may be the payment")
+
 // recognise settles a record by the transactions that concern it and belong to no other record.
 func (s *state) recognise(unclaimed []*solana.Transaction) error {
 	if len(unclaimed) == 0 {
 		return nil
 	}
-	switch tx := unclaimed[0]; {
-	case len(unclaimed) > 1:
-		return deadEndf("the chain has %d payments to the recipient that no record claims, %s and %s among them", len(unclaimed), tx.Signature, unclaimed[1].Signature)
-	case tx.Obscure():
-		return deadEndf("the node does not show whom %s paid", tx.Signature)
-	case !s.resembles(tx):
-		return deadEndf("the chain has a payment to the recipient that is unlike this one and that no record claims: %s", tx.Signature)
-	default:
+	i := slices.IndexFunc(unclaimed, s.resembles)
+	switch tx := unclaimed[max(i, 0)]; {
+	case i >= 0 && len(unclaimed) == 1:
 		s.settle(Succeeded, s.paidBy(tx), Event{Why: "the chain has the payment, " + tx.Signature})
 		return nil
+	case i >= 0:
+		other := unclaimed[(i+1)%len(unclaimed)]
+		return fmt.Errorf("%w, %s, but %d payments to the recipient belong to no record, %s among them", errMayBeIt, tx.Signature, len(unclaimed), other.Signature)
+	case tx.Obscure():
+		return deadEndf("the node does not show whom %s paid", tx.Signature)
+	default:
+		return deadEndf("the chain has a payment to the recipient that is unlike this one and that no record claims: %s", tx.Signature)
 	}
 }
 

@@ -43,7 +43,7 @@ func (f *Finrock) Check(ctx context.Context, record Record) (*Entry, error) {
 // and returns as Check does. After NotExecuted, the next call for the record pays it.
 //
 // It checks first. The error is [ErrConflict] if the record is then settled, or
-// if the reference is another record's or does not pay this one. It is
+// the chain is against the word, or the reference is another record's. It is
 // [ErrBlocked] if a worker holds the record or the payment may yet land. With
 // SolanaRPC, Resolve waits until it no longer can; with TrustAPI, that is 23
 // hours after the key was first sent.
@@ -108,7 +108,9 @@ func (c *client) examine(ctx context.Context, id string, word *Resolution) error
 		return h.close(ctx, trouble)
 	}
 	if word != nil {
-		err = c.resolve(ctx, h, *word)
+		if err = c.resolve(ctx, h, *word); errors.Is(err, errMayBeIt) {
+			trouble = err // the newer finding
+		}
 	}
 	if h.Outcome.settled() {
 		trouble = nil
@@ -140,9 +142,6 @@ func (c *client) resolve(ctx context.Context, h *hold, word Resolution) error {
 		return conflictf("%s belongs to %s", word.Reference, owner.ID)
 	}
 	found, err := c.rail.vet(ctx, h, word)
-	if err != nil && word.Outcome == NotExecuted && !errors.Is(err, ErrBlocked) && !isJournalFault(err) {
-		err = fmt.Errorf("%w: the payment may yet land: %w", ErrBlocked, err)
-	}
 	if err = cmp.Or(err, open()); err != nil { // vetting may itself have found the payment
 		return err
 	}
