@@ -95,7 +95,7 @@ func failedToConnect(err error) bool {
 	_, dns := errors.AsType[*net.DNSError](err)
 	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	return dns || certificate || notTLS
+	return dns || certificate || notTLS || err.Error() == "net/http: TLS handshake timeout" // its type is not exported
 }
 
 // reject marks an accepted reply that lacks what it must hold.
@@ -106,16 +106,18 @@ func (a *attempt) answered() bool {
 	return a.ending == EndingAccepted || (a.ending == EndingRefused || a.ending == EndingServerError) && !a.garbled
 }
 
+// secrets are what the request carried that a reply may echo.
+func (a *attempt) secrets() secrets {
+	authorization := a.req.Header.Get("Authorization")
+	return secrets{authorization[strings.LastIndexByte(authorization, ' ')+1:], a.req.Header.Get("X-Api-Key"), a.req.URL.RawQuery}
+}
+
 // cause describes an attempt that was not accepted, in words that are safe to show.
 func (a *attempt) cause(from *api) error {
 	if a.ending == EndingAccepted {
 		return nil
 	}
-	authorization := a.req.Header.Get("Authorization")
-	s := append(secrets{authorization[strings.LastIndexByte(authorization, ' ')+1:], a.req.Header.Get("X-Api-Key")}, from.secrets...)
-	if a.req.URL.RawQuery != "" {
-		s = append(s, a.req.URL.RawQuery)
-	}
+	s := append(a.secrets(), from.secrets...)
 	switch {
 	case a.ending == EndingNotSent:
 		return fmt.Errorf("nothing was sent to %s: %w", from.name, s.clean(a.fault))

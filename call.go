@@ -163,8 +163,11 @@ func (c *call) try(req *http.Request) (a *attempt, err error) {
 	if ctx.Err() != nil {
 		return nil, ended(ctx)
 	}
-	c.key = c.nextKey()
-	a = &attempt{Attempt: Attempt{Number: c.attempts() + 1, Key: freshKey(c.firstKey, c.key.Changes)}, deadline: c.deadline}
+	a = &attempt{Attempt: Attempt{Number: c.attempts() + 1, Key: c.firstKey}, deadline: c.deadline}
+	if c.style == KnotStyle {
+		c.key = c.nextKey()
+		a.Key = freshKey(c.firstKey, c.key.Changes)
+	}
 
 	// A token may take requests to get, so it comes before the queue; a signature expires, so it comes after.
 	var token string

@@ -266,7 +266,7 @@ func (p *payment) before(ctx context.Context, a *attempt, s standing) error {
 		return err
 	}
 	// The lease is counted from the write, which comes later still.
-	if last := now.Add(h.lease * 3 / 4); last.Before(a.deadline) {
+	if last := now.Add(h.lease / 4 * 3); last.Before(a.deadline) {
 		a.deadline = last
 	}
 	unsent := h.state

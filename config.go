@@ -147,7 +147,7 @@ func newAPI(name, baseURL string, base http.RoundTripper, retry RetryPolicy) (*a
 // credential returns a token or key as a header needs it, however it was pasted.
 func credential(field, value string) (string, error) {
 	value = trimmed(value)
-	if scheme, rest, ok := strings.Cut(value, " "); ok && (strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Token")) {
+	if scheme, rest, ok := strings.Cut(value, " "); scheme == "Bearer" || ok && (strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Token")) {
 		value = strings.TrimSpace(rest)
 	}
 	switch {

@@ -86,7 +86,7 @@ func lookup(ctx context.Context, journal Journal, by Column, value string) (*Ent
 	if errors.Is(err, ErrNotFound) {
 		return nil, fmt.Errorf("payonce: %s: %w", value, ErrNotFound)
 	}
-	return entryOf(row, err)
+	return entryOf(journal, row, err)
 }
 
 // List yields the entries that match filter, oldest first. It streams. An entry
@@ -99,7 +99,7 @@ func List(ctx context.Context, journal Journal, filter Filter) iter.Seq2[*Entry,
 			return
 		}
 		for row, err := range journal.List(ctx, filter) {
-			if !yield(entryOf(row, err)) {
+			if !yield(entryOf(journal, row, err)) {
 				return
 			}
 		}
@@ -113,11 +113,11 @@ func required(journal Journal) error {
 	return notNilPointer("Journal", journal)
 }
 
-func entryOf(row Row, err error) (*Entry, error) {
+func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", journalError(err))
 	}
-	s, err := decodeState(row)
+	s, err := decodeState(journal, row)
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}

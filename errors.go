@@ -117,7 +117,7 @@ type Error struct {
 
 // newError describes cause, taking from it what the provider said.
 func newError(subject string, outcome Outcome, cause error) *Error {
-	e := &Error{Outcome: outcome, Retryable: !outcome.final() && retryable(cause), Err: cause, subject: subject}
+	e := &Error{Outcome: outcome, Retryable: outcome != Succeeded && retryable(cause), Err: cause, subject: subject}
 	if reply, ok := errors.AsType[*replyError](cause); ok {
 		e.HTTPStatus, e.Code, e.Message = reply.status, reply.code, reply.message
 	}
@@ -181,6 +181,8 @@ func advice(outcome Outcome, retryable bool) string {
 	switch {
 	case outcome == Succeeded:
 		return "Money moved, but not as this call asked: do not send it again; a person must look."
+	case outcome == Failed && retryable:
+		return "No money moved, and the re-issue was not made: ask for it again."
 	case outcome == Failed:
 		return "No money moved, and the transaction is final: re-issue it if it is still owed."
 	case outcome == NotExecuted && retryable:

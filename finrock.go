@@ -54,7 +54,7 @@ func (r *finrockRail) inspect(s *state, a *attempt) (Outcome, result) {
 	if a.ending != EndingAccepted {
 		return Unknown, result{}
 	}
-	tx, err := readTransaction(a.body)
+	tx, err := readTransaction(a)
 	if err == nil && tx.SequenceID != "" && tx.SequenceID != a.Key {
 		err = fmt.Errorf("it is about another sequence_id, %s", tx.SequenceID)
 	}
@@ -96,7 +96,7 @@ func (r *finrockRail) vet(ctx context.Context, h *hold, word Resolution) (result
 func (r *finrockRail) get(ctx context.Context, id string) (tx *txReply, err error) {
 	c := &call{api: r.api, standing: standing{read: true}}
 	c.inspect = accepting(func(a *attempt) (err error) {
-		if tx, err = readTransaction(a.body); err == nil && !strings.EqualFold(tx.ID, id) {
+		if tx, err = readTransaction(a); err == nil && !strings.EqualFold(tx.ID, id) {
 			err = fmt.Errorf("it is about another transaction, %s", tx.ID)
 		}
 		return err
@@ -107,10 +107,10 @@ func (r *finrockRail) get(ctx context.Context, id string) (tx *txReply, err erro
 	return tx, nil
 }
 
-// remember saves what Wait has read, if the journal has its record.
-func (r *finrockRail) remember(ctx context.Context, tx *txReply) error {
+// remember saves what Wait has read, if the journal has its record, and returns how it differs from that record.
+func (r *finrockRail) remember(ctx context.Context, tx *txReply) (flaw, err error) {
 	if r.journal == nil {
-		return nil
+		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
@@ -118,16 +118,18 @@ func (r *finrockRail) remember(ctx context.Context, tx *txReply) error {
 	if h, err := r.load(ctx, ByReference, tx.ID); err == nil {
 		id = h.row.ID
 	} else if !errors.Is(err, ErrNotFound) {
-		return err
+		return nil, err
 	}
-	return untilNotRaced(func() error {
+	err = untilNotRaced(func() error {
 		h, err := r.acquire(ctx, id, func(*hold) error { return nil })
 		if err != nil || h.isNew() || !h.owns(tx) || r.home.differs(&h.state, true) != nil {
 			return err
 		}
 		h.observe(tx)
+		flaw = h.flaw()
 		return h.close(ctx, nil)
 	})
+	return flaw, err
 }
 
 // sequenceID returns the id under which the record is sent now.

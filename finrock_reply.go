@@ -28,8 +28,8 @@ type txReply struct {
 	UpdatedUnix int64  `json:"last_updated_timestamp_utc,omitempty"`
 }
 
-func readTransaction(body []byte) (*txReply, error) {
-	tx, err := decodeLoosely[txReply](body)
+func readTransaction(a *attempt) (*txReply, error) {
+	tx, err := decodeLoosely[txReply](a.body)
 	switch {
 	case err != nil:
 		return nil, err
@@ -39,13 +39,14 @@ func readTransaction(body []byte) (*txReply, error) {
 	if len(tx.SequenceID) > maxKey || strings.ContainsFunc(tx.SequenceID, unicode.IsControl) {
 		tx.SequenceID = quote(tx.SequenceID) // none of ours, which must stay exact
 	}
-	if !isName(string(tx.Status)) {
-		tx.Status = Status(quote(string(tx.Status)))
+	s := a.secrets()
+	if tx.Status = Status(s.hide(string(tx.Status))); !isName(string(tx.Status)) {
+		tx.Status = Status(quote(string(tx.Status))) // trimming it could make it a known one
 	}
 	for _, text := range []*string{&tx.Asset, &tx.Hash, &tx.FailureReason, &tx.Created, &tx.Updated} {
-		*text = printable(*text)
+		*text = printable(s.hide(*text))
 	}
-	tx.ExplorerURL = webLink(tx.ExplorerURL)
+	tx.ExplorerURL = webLink(s.hide(tx.ExplorerURL))
 	return &tx, nil
 }
 
@@ -71,7 +72,7 @@ func (tx *txReply) trouble() error {
 	case tx.Status.Outcome() != Failed:
 		return nil
 	case tx.FailureReason != "":
-		return deadEndf("the transaction %s ended as %s: %s", tx.ID, tx.Status, tx.FailureReason)
+		return deadEndf("the transaction %s ended as %s (%s)", tx.ID, tx.Status, tx.FailureReason)
 	}
 	return deadEndf("the transaction %s ended as %s", tx.ID, tx.Status)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -19,11 +20,24 @@ var (
 	errLeaseLost = journalError(errors.New("the lease on the record was lost"))
 )
 
-var errJournal = errors.New("journal")
+// A journalFault is an error that comes of the journal.
+type journalFault struct{ error }
 
-func journalError(err error) error { return fmt.Errorf("%w: %w", errJournal, err) }
+func (f *journalFault) Error() string {
+	if text := f.error.Error(); strings.Contains(text, "journal") {
+		return text
+	}
+	return "journal: " + f.error.Error()
+}
 
-func isJournalFault(err error) bool { return errors.Is(err, errJournal) }
+func (f *journalFault) Unwrap() error { return f.error }
+
+func journalError(err error) error { return &journalFault{err} }
+
+func isJournalFault(err error) bool {
+	_, ok := errors.AsType[*journalFault](err)
+	return ok
+}
 
 // A hold is one call's working copy of a record. Loading it takes nothing: its
 // first save claims the record, and from then until close the lease is renewed.
@@ -54,7 +68,7 @@ func (c *client) load(ctx context.Context, by Column, value string) (*hold, erro
 		return nil, journalError(err)
 	}
 	h := &hold{journal: c.journal, lease: leaseFor(c.api.retry), row: row, lane: row.Lane}
-	if h.state, err = decodeState(row); err != nil {
+	if h.state, err = decodeState(c.journal, row); err != nil {
 		return nil, err
 	}
 	if h.busy() {

@@ -111,7 +111,7 @@ func (r *trustRail) inspect(s *state, a *attempt) (Outcome, result) {
 		return Unknown, result{}
 	}
 	if s.Operation == opTransfer {
-		reply.compare(s)
+		reply.compare(s, a)
 	}
 	return Succeeded, reply.result
 }

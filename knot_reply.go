@@ -85,20 +85,21 @@ func readAction(operation string, a *attempt) (r actionReply, err error) {
 }
 
 // compare takes what was delivered from a transfer's echo, and holds the echo against the record.
-func (r *actionReply) compare(s *state) {
+func (r *actionReply) compare(s *state, a *attempt) {
 	d, amount := &r.data, s.field("Amount")
 	echoed, _, _ := strings.Cut(string(d.Amount), " ") // "1.5 SOL"
 	r.Delivered = amount
 	if d.AmountSent.differs(amount) {
 		r.Delivered = plain(d.AmountSent.decimal())
 	}
+	show := func(echo string) string { return printable(a.secrets().hide(echo)) }
 	switch mint := s.field("Mint"); {
 	case d.Recipient != "" && d.Recipient != s.field("To"):
-		r.Mismatch, r.Delivered = "its To is "+printable(d.Recipient), ""
+		r.Mismatch, r.Delivered = "its To is "+show(d.Recipient), ""
 	case r.replayed && otherMint(d.Mint, mint):
-		r.Mismatch, r.Delivered = "its Mint is "+printable(string(d.Mint)), ""
+		r.Mismatch, r.Delivered = "its Mint is "+show(string(d.Mint)), ""
 	case number(echoed).differs(amount):
-		r.Mismatch = "its Amount is " + printable(echoed)
+		r.Mismatch = "its Amount is " + show(echoed)
 	case r.Delivered != amount && d.AmountSent.decimal().GreaterThan(number(amount).decimal()):
 		r.Mismatch = "its Amount is " + r.Delivered
 	case r.Delivered != amount:

@@ -56,7 +56,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 // It stops at [StatusAMLBlocked], with Pending. The last transaction that it
 // read comes back beside an error, and a read that fails never means Failed.
 //
-// With a journal, Wait saves the final outcome.
+// With a journal, Wait saves the final outcome, and a transaction that shows
+// another asset or amount than its record is [ErrConflict].
 func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 	r := f.rail
 	id, err := word("id", id)
@@ -84,8 +85,9 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 		s.Outcome = Unknown
 	case err == nil:
 		// Until the journal has it, a job should come back.
-		if err = r.remember(ctx, last); err == nil {
-			s.Outcome, err = last.Status.Outcome(), last.trouble()
+		var flaw error
+		if flaw, err = r.remember(ctx, last); err == nil {
+			s.Outcome, err = last.Status.Outcome(), cmp.Or(flaw, last.trouble())
 		}
 	}
 	var e *Error

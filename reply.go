@@ -54,7 +54,7 @@ func readReply(method string, resp *http.Response) ([]byte, error) {
 		return nil, nil
 	}
 	defer resp.Body.Close()
-	if method == http.MethodHead || resp.StatusCode == http.StatusNotModified {
+	if method == http.MethodHead || resp.StatusCode == http.StatusNotModified || resp.StatusCode < 200 { // the body of a 101 never ends
 		return nil, nil
 	}
 	body, err := readBody(resp.Body, resp.ContentLength)

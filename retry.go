@@ -164,11 +164,11 @@ func decide(s standing, f facts) standing {
 	return s
 }
 
-// nextKey returns the key for the next send. A key in doubt is kept, since only
+// nextKey returns the key for the next send in KnotStyle. A key in doubt is kept, since only
 // that key can find the earlier send; so is one that a stray send may still carry.
 func (s standing) nextKey() keyUse {
 	used := s.key.Spent || s.key.Declined && !s.key.Unanswered
-	if s.style == KnotStyle && !s.doubt && used {
+	if !s.doubt && used {
 		return keyUse{Changes: s.key.Changes + 1}
 	}
 	return s.key

@@ -117,16 +117,22 @@ func (s *state) settle(outcome Outcome, r result, how Event) {
 	s.History = append(s.History, how)
 }
 
-func decodeState(row Row) (s state, err error) {
-	err = json.Unmarshal(row.Data, &s)
-	switch {
+func decodeState(from Journal, row Row) (s state, err error) {
+	var fault string
+	switch err := json.Unmarshal(row.Data, &s); {
 	case s.Format > stateFormat:
-		return state{}, journalError(deadEndf("the entry for %s has format %d, and this release reads up to %d: upgrade payonce", row.ID, s.Format, stateFormat))
+		fault = fmt.Sprintf("has format %d, and this release reads up to %d: upgrade payonce", s.Format, stateFormat)
 	case err != nil, s.Format < 1, s.Reference != row.Reference,
 		s.Outcome != row.Outcome && (s.Outcome != NotExecuted || row.Outcome != Unknown):
-		return state{}, journalError(deadEndf("the entry for %s is corrupt, or was edited by hand", row.ID))
+		fault = "is corrupt, or was edited by hand"
+	default:
+		return s, nil
 	}
-	return s, nil
+	name := "journal"
+	if named, ok := from.(fmt.Stringer); ok {
+		name = named.String()
+	}
+	return state{}, journalError(deadEndf("%s: the entry for %s %s", name, printable(row.ID), fault))
 }
 
 // differs names the first field in which a is not the account that has the record.

@@ -13,7 +13,7 @@ import (
 // A Journal only stores: the rules that keep a record from being paid twice are
 // in this package. Its methods are called concurrently, also from other
 // processes, and fail once their context has ended. Its errors name the store
-// and show no password. Package journaltest checks an implementation.
+// and show no password, nor does its String method, if it has one. Package journaltest checks an implementation.
 type Journal interface {
 	// Load returns the row that has value in the given column, or ErrNotFound.
 	// Values are compared byte for byte, and an empty one matches no row.

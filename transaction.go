@@ -136,8 +136,9 @@ func (r *finrockRail) reopen(ctx context.Context, h *hold, failedID string) erro
 	case !h.owns(tx):
 		return notItsOwn
 	case tx.Status.Outcome() != Failed || h.Outcome == Succeeded:
-		if !h.isNew() {
-			h.observe(tx)
+		h.observe(tx)
+		if h.isNew() { // report it, and save nothing: what it was sent with is not known
+			h.Operation, h.Mismatch, h.current = opTransaction, "", true
 		}
 		return invalidf("failedID %s: only a record that has failed can be re-issued, and this transaction is %s", failedID, tx.Status)
 	}
