@@ -68,7 +68,7 @@ func (a *attempt) send(ctx context.Context, c *call) {
 		a.req.Body = io.NopCloser(&a.sent)
 	}
 
-	resp, err := c.base.RoundTrip(&a.req) //nolint:bodyclose // readReply does
+	resp, err := c.base.RoundTrip(&a.req)
 	switch {
 	case err == nil && resp != nil:
 		a.resp, a.HTTPStatus = resp, resp.StatusCode

@@ -385,3 +385,18 @@ func (w *world) leaveInDoubt(req payonce.TransferRequest, fault sandbox.Fault) {
 	wantError(w, err, payonce.Unknown, retryable)
 	w.box.Solana.SetDown(false)
 }
+
+// Run under the race detector: the lease is renewed while a resumed call goes on to send.
+func TestTheLeaseOutlastsALongCheck(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.leaveInDoubt(payout("1"), sandbox.FailBeforePaying)
+		shareOut(3, 3, func(int, string) {
+			if _, err := w.checked(func(cfg *payonce.KnotConfig) { cfg.Retry.AttemptTimeout = time.Second }).Transfer(w.Context(), payout("1")); err != nil {
+				w.Error(err)
+			}
+		})
+		if w.wantPaid(1); len(sends(w.box.Knot.Requests())) != 2 {
+			w.Errorf("sent %q", sends(w.box.Knot.Requests()))
+		}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -158,23 +159,10 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Is reports whether target is the sentinel of e's outcome.
 func (e *Error) Is(target error) bool {
-	outcome, ok := outcomeSentinel(target)
-	return ok && outcome == e.Outcome
+	return slices.Index(outcomeSentinels[:], target) == int(e.Outcome)
 }
 
-func outcomeSentinel(err error) (Outcome, bool) {
-	switch err { //nolint:errorlint // the sentinels themselves are meant
-	case ErrOutcomeUnknown:
-		return Unknown, true
-	case ErrNotExecuted:
-		return NotExecuted, true
-	case ErrPending:
-		return Pending, true
-	case ErrFailed:
-		return Failed, true
-	}
-	return Unknown, false
-}
+var outcomeSentinels = [...]error{Unknown: ErrOutcomeUnknown, NotExecuted: ErrNotExecuted, Pending: ErrPending, Failed: ErrFailed}
 
 // advice is what to do about a record whose call did not end well.
 func advice(outcome Outcome, retryable bool) string {

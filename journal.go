@@ -45,6 +45,7 @@ func isJournalFault(err error) bool {
 type hold struct {
 	state
 	journal Journal // nil: nothing is kept
+	row     Row     // as loaded
 	lease   time.Duration
 	lane    string // taken for as long as the record is unsettled
 
@@ -52,7 +53,7 @@ type hold struct {
 	current bool // the journal has this state, and no lease
 
 	writing chan struct{} // guards what follows against the renewal
-	row     Row           // as last loaded or saved
+	saved   Row
 	renewal *time.Timer
 }
 
@@ -186,7 +187,7 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 	}
 
 	if h.writing == nil {
-		h.writing = make(chan struct{}, 1)
+		h.writing, h.saved = make(chan struct{}, 1), h.row
 	}
 	h.writing <- struct{}{}
 	defer func() { <-h.writing }()
@@ -209,10 +210,10 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 func (h *hold) put(ctx context.Context, next Row) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	next.ID, next.Version, next.Created, next.Updated = h.row.ID, h.row.Version+1, h.row.Created, time.Now()
+	next.ID, next.Version = h.saved.ID, h.saved.Version+1
 	err := h.journal.Save(ctx, next)
 	if err == nil {
-		h.row = next
+		h.saved = next
 	}
 	return err
 }
@@ -221,7 +222,7 @@ func (h *hold) put(ctx context.Context, next Row) error {
 func (h *hold) renew(ctx context.Context) {
 	h.writing <- struct{}{}
 	defer func() { <-h.writing }()
-	if h.renewal != nil && h.row.Lease > 0 && !errors.Is(h.put(ctx, h.row), ErrStale) {
+	if h.renewal != nil && h.saved.Lease > 0 && !errors.Is(h.put(ctx, h.saved), ErrStale) {
 		h.renewal.Reset(h.lease / 3)
 	}
 }

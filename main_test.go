@@ -126,7 +126,7 @@ var outcomeErrors = map[payonce.Outcome]error{
 const retryable, notRetryable = true, false
 
 // wantError checks an error's outcome, that no other outcome's sentinel matches, and its causes.
-func wantError(t testing.TB, err error, outcome payonce.Outcome, retryable bool, causes ...error) *payonce.Error {
+func wantError(t testing.TB, err error, outcome payonce.Outcome, retryable bool, causes ...error) payonce.Error {
 	t.Helper()
 	e, ok := errors.AsType[*payonce.Error](err)
 	if !ok || e.Outcome != outcome || e.Retryable != retryable {
@@ -138,7 +138,7 @@ func wantError(t testing.TB, err error, outcome payonce.Outcome, retryable bool,
 		}
 	}
 	wantIs(t, err, causes...)
-	return e
+	return *e
 }
 
 func wantIs(t testing.TB, err error, causes ...error) {

@@ -87,15 +87,14 @@ func TestUnpaidIsRefusedOnceTheChainShowsThePayment(t *testing.T) {
 }
 
 // stuck leaves payout-1 at a dead end: someone else has paid its recipient another amount.
-func (w *world) stuck(fault sandbox.Fault) (stray string) {
+func (w *world) stuck(fault sandbox.Fault) {
 	w.Helper()
 	w.leaveInDoubt(payout("1"), fault)
-	stray = w.box.Solana.Pay(alice, "USDC", dec("3"))
+	stray := w.box.Solana.Pay(alice, "USDC", dec("3"))
 	entry, err := w.checked().Check(w.Context(), record("1"))
 	if w.wantEntry(entry, err, payonce.Unknown, nil); !entry.NeedsPerson || !strings.Contains(entry.Note, stray) {
 		w.Fatalf("the entry does not explain itself: %+v", entry)
 	}
-	return stray
 }
 
 func TestUnpaidLetsTheRecordBePaidUnderAFreshKey(t *testing.T) {

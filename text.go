@@ -3,6 +3,7 @@ package payonce
 import (
 	"errors"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -125,6 +126,5 @@ func (e *opaqueError) Error() string { return e.text }
 func (e *opaqueError) GoString() string { return strconv.Quote(e.text) }
 
 func (e *opaqueError) Is(target error) bool {
-	_, isOutcome := outcomeSentinel(target)
-	return !isOutcome && errors.Is(e.cause, target)
+	return !slices.Contains(outcomeSentinels[:], target) && errors.Is(e.cause, target)
 }

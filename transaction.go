@@ -3,6 +3,7 @@ package payonce
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -143,6 +144,6 @@ func (r *finrockRail) reopen(ctx context.Context, h *hold, failedID string) erro
 		return invalidf("failedID %s: only a record that has failed can be re-issued, and this transaction is %s", failedID, tx.Status)
 	}
 	h.Replaced, h.KeyUse = append(h.Replaced, failedID), keyUse{}
-	h.settle(NotExecuted, result{}, Event{Why: tx.trouble().Error() + ", and is re-issued"})
+	h.settle(NotExecuted, result{}, Event{Why: fmt.Sprintf("%v, and is re-issued", tx.trouble())})
 	return nil
 }

@@ -1,0 +1,143 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/payonce/payonce"
+)
+
+var (
+	errKilled  = errors.New("the process is dead")
+	errJournal = errors.New("the database is unreachable")
+)
+
+// A process is one life of a worker. It is its clients' transport and journal,
+// so it can die or freeze just before or after any request, read or write.
+type process struct {
+	payonce.Journal
+	world   *world
+	knot    *payonce.Knot
+	finrock *payonce.Finrock
+
+	life context.Context
+	die  context.CancelFunc
+
+	mu       sync.Mutex
+	traps    []mishap // each springs after its n further steps
+	thaw     time.Time
+	loseNext trouble
+}
+
+func (w *world) start(retry payonce.RetryPolicy) *process {
+	p := &process{Journal: w.journal, world: w}
+	p.life, p.die = context.WithCancel(w.t.Context())
+	var err error
+	switch cfg := (payonce.KnotConfig{Token: w.box.Knot.Token, Journal: p, HTTPTransport: p, Retry: retry}); w.mode {
+	case chain:
+		cfg.SolanaRPC = w.box.Solana.URL
+		p.knot, err = payonce.NewKnot(cfg)
+	case trust:
+		cfg.TrustAPI = true
+		p.knot, err = payonce.NewKnot(cfg)
+	case finrock:
+		p.finrock, err = payonce.NewFinrock(payonce.FinrockConfig{
+			APIKey: w.box.Finrock.APIKey, Token: w.box.Finrock.Token, Journal: p, HTTPTransport: p, Retry: retry,
+		})
+	}
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return p
+}
+
+func (p *process) arm(m mishap) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.traps = append(p.traps, m)
+}
+
+// step is a point at which the process may be stopped. It fails once it is dead.
+func (p *process) step() error {
+	p.mu.Lock()
+	for i := range p.traps {
+		m := &p.traps[i]
+		if m.n--; m.n != -1 {
+			continue
+		}
+		p.world.note("worker %d: %s", m.worker, m.what)
+		switch m.what {
+		case kill:
+			p.die()
+		case freeze:
+			p.thaw = time.Now().Add(m.lasts)
+		default:
+			p.loseNext = m.what
+		}
+	}
+	frozen := time.Until(p.thaw)
+	p.mu.Unlock()
+
+	time.Sleep(frozen)
+	if p.life.Err() != nil {
+		return errKilled
+	}
+	return nil
+}
+
+func (p *process) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := p.step(); err != nil {
+		return nil, err
+	}
+	// net/http would not send for a context whose deadline passed while the process was frozen.
+	if deadline, ok := req.Context().Deadline(); ok && !time.Now().Before(deadline) {
+		return nil, context.DeadlineExceeded
+	}
+	resp, err := p.world.carry(req)
+	if dead := p.step(); dead != nil && err == nil {
+		return nil, errors.Join(dead, resp.Body.Close())
+	}
+	return resp, err
+}
+
+func (p *process) reachJournal() error {
+	if err := p.step(); err != nil {
+		return err
+	}
+	if p.world.troubled(journalDown) {
+		return errJournal
+	}
+	return nil
+}
+
+func (p *process) Load(ctx context.Context, by payonce.Column, value string) (payonce.Row, error) {
+	if err := p.reachJournal(); err != nil {
+		return payonce.Row{}, err
+	}
+	row, err := p.Journal.Load(ctx, by, value)
+	if dead := p.step(); dead != nil {
+		return payonce.Row{}, dead
+	}
+	return row, err
+}
+
+func (p *process) Save(ctx context.Context, row payonce.Row) error {
+	if err := p.reachJournal(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	lose := p.loseNext
+	p.loseNext = ""
+	p.mu.Unlock()
+	if lose == loseWrite {
+		return errJournal
+	}
+	err := p.Journal.Save(ctx, row)
+	if dead := p.step(); dead != nil || lose == loseAck {
+		return errJournal
+	}
+	return err
+}

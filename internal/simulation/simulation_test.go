@@ -1,0 +1,76 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+)
+
+var (
+	seeds = flag.Uint64("seeds", 600, "how many seeds to run")
+	from  = flag.Uint64("from", 1, "the first seed")
+)
+
+func TestSimulation(t *testing.T) {
+	var mu sync.Mutex
+	tallies := map[string]tally{}
+	const runners = 8
+	var wg sync.WaitGroup
+	for runner := range uint64(runners) {
+		wg.Go(func() {
+			t.Run(fmt.Sprint("runner ", runner), func(sub *testing.T) {
+				for seed := *from + runner; seed < *from+*seeds && !t.Failed(); seed += runners {
+					p, left := simulate(sub, seed)
+					mu.Lock()
+					for _, po := range p.payouts {
+						n := tallies[p.class(po)]
+						if n.records++; slices.Contains(left, po) {
+							n.left++
+						}
+						tallies[p.class(po)] = n
+					}
+					mu.Unlock()
+				}
+			})
+		})
+	}
+	wg.Wait()
+	for _, class := range slices.Sorted(maps.Keys(tallies)) {
+		n := tallies[class]
+		t.Logf("%-42s %7d records, %5d left for a person (%.2f%%)", class, n.records, n.left, 100*float64(n.left)/float64(n.records))
+	}
+}
+
+// simulate plays one seed, and ends the test at a fault.
+func simulate(t *testing.T, seed uint64) (p *plan, left []*payout) {
+	p = newPlan(seed)
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, p)
+		w.play()
+		left = w.settle()
+		if w.audit(); len(w.faults) > 0 {
+			t.Fatalf("seed %d: %s\nagain: go test ./internal/simulation -run Simulation -seeds 1 -from %[1]d -count 20\nplan: %[3]vstory:\n%s",
+				seed, strings.Join(w.faults, "\n"), p, strings.Join(w.story, "\n"))
+		}
+	})
+	return p, left
+}
+
+func (p *plan) class(po *payout) string {
+	switch {
+	case p.mode != chain:
+		return string(p.mode)
+	case po.trade:
+		return "SolanaRPC, trades"
+	case p.pruned:
+		return "SolanaRPC, node may be pruned for good"
+	case p.badNode:
+		return "SolanaRPC, node faulty for a time"
+	}
+	return "SolanaRPC, healthy node"
+}
