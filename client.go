@@ -335,7 +335,7 @@ func (p *payment) report(ctx context.Context, cause error) (*state, *Error) {
 // another worker may have paid it since we last looked.
 func (p *payment) reread(ctx context.Context, cause error) (*hold, error) {
 	own := cmp.Or(p.hold, &hold{state: state{Outcome: NotExecuted}})
-	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), rereadTimeout)
+	detached, cancel := detach(ctx, rereadTimeout)
 	defer cancel()
 	stored, err := p.loadOrNew(detached, p.id)
 	switch {

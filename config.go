@@ -40,8 +40,8 @@ type KnotConfig struct {
 	Retry   RetryPolicy
 	// Poll paces the chain check.
 	Poll PollPolicy
-	// HTTPTransport lies under the retry layer, carries the node's calls too, and
-	// must not retry. Nil means a shared pool.
+	// HTTPTransport lies under the retry layer, and must not retry. Nil means a shared
+	// pool. It carries the node's calls too, so it sees any key in SolanaRPC.
 	HTTPTransport http.RoundTripper
 	// Logger gets a line for each attempt and each outcome. Nil is silent.
 	Logger *slog.Logger
@@ -53,6 +53,7 @@ type FinrockConfig struct {
 	APIKey string
 	// PrivateKey is an RSA key of 2048 bits or more, which signs a new JWT for
 	// every attempt. Exactly one of PrivateKey and Token is required.
+	// ParseRSAPrivateKeyFromPEM, in golang-jwt, reads one from a file's bytes.
 	PrivateKey crypto.Signer
 	// Token is a fixed token, for APIs in Finrock's style.
 	Token string

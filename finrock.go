@@ -107,12 +107,26 @@ func (r *finrockRail) get(ctx context.Context, id string) (tx *txReply, err erro
 	return tx, nil
 }
 
+// recall returns a transaction as the journal last saw it, or nil.
+func (r *finrockRail) recall(ctx context.Context, id string) *txReply {
+	if r.journal == nil {
+		return nil
+	}
+	ctx, cancel := detach(ctx, rereadTimeout)
+	defer cancel()
+	h, err := r.load(ctx, ByReference, id)
+	if err != nil || r.home.differs(&h.state, true) != nil {
+		return nil
+	}
+	return h.Transaction
+}
+
 // remember saves what Wait has read, if the journal has its record, and returns how it differs from that record.
 func (r *finrockRail) remember(ctx context.Context, tx *txReply) (flaw, err error) {
 	if r.journal == nil {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	ctx, cancel := detach(ctx, writeTimeout)
 	defer cancel()
 	id := tx.record()
 	if h, err := r.load(ctx, ByReference, tx.ID); err == nil {

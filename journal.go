@@ -39,6 +39,11 @@ func isJournalFault(err error) bool {
 	return ok
 }
 
+// detach returns a context that outlives ctx, for a time.
+func detach(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), timeout)
+}
+
 // A hold is one call's working copy of a record. Loading it takes nothing: its
 // first save claims the record, and from then until close the lease is renewed.
 // Every write compares the version, so a holder that was replaced changes nothing.
@@ -208,7 +213,7 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 
 // put stores the next version of the row. The caller holds h.writing.
 func (h *hold) put(ctx context.Context, next Row) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	ctx, cancel := detach(ctx, writeTimeout)
 	defer cancel()
 	next.ID, next.Version = h.saved.ID, h.saved.Version+1
 	err := h.journal.Save(ctx, next)

@@ -56,8 +56,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 // It stops at [StatusAMLBlocked], with Pending. The last transaction that it
 // read comes back beside an error, and a read that fails never means Failed.
 //
-// With a journal, Wait saves the final outcome, and a transaction that shows
-// another asset or amount than its record is [ErrConflict].
+// With a journal, Wait saves the final outcome, and answers with it if Finrock
+// cannot be read. A transaction with another asset or amount than its record's is [ErrConflict].
 func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 	r := f.rail
 	id, err := word("id", id)
@@ -71,6 +71,11 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 		if err == nil {
 			last, missing = tx, 0
 			return tx.Status.Outcome().final() || tx.Status == StatusAMLBlocked, nil
+		}
+		if last == nil {
+			if last = r.recall(ctx, id); last != nil && last.Status.Outcome().final() {
+				return true, nil
+			}
 		}
 		if hasStatus(err, http.StatusNotFound) { // a new transaction may not be readable yet
 			missing++

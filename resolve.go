@@ -71,7 +71,7 @@ func (c *client) operate(ctx context.Context, record Record, word *Resolution) (
 	id := record.SequenceID()
 	err = untilNotRaced(func() error { return c.examine(ctx, id, word) })
 
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), rereadTimeout)
+	ctx, cancel = detach(ctx, rereadTimeout)
 	defer cancel()
 	entry, lookupErr := lookup(ctx, c.journal, ByID, id)
 	if err != nil {

@@ -161,7 +161,7 @@ func (s *session) tend(ctx context.Context, l login) *login {
 		}
 	}
 	if !l.stored {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+		ctx, cancel := detach(ctx, writeTimeout)
 		defer cancel()
 		err := s.store(ctx, l.token)
 		if l.stored = err == nil; err != nil {
