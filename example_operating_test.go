@@ -1,0 +1,124 @@
+package payonce_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/sandbox"
+)
+
+// Lookup answers "was it paid?" from the journal alone, with no credentials.
+func ExampleLookup() {
+	ctx := context.Background()
+	box := sandbox.New(sandbox.BlockTime(time.Millisecond))
+	box.Knot.Script(sandbox.FailAfterPaying)
+	journal := payonce.NewMemoryJournal()
+	knot, err := payonce.NewKnot(payonce.KnotConfig{
+		Token: box.Knot.Token, SolanaRPC: box.Solana.URL, HTTPTransport: box,
+		Journal: journal,
+		Poll:    payonce.PollPolicy{InitialWait: 5 * time.Millisecond},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := knot.Transfer(ctx, payonce.TransferRequest{
+		Record: payonce.Record{Kind: "payout", ID: "10482"},
+		To:     sandbox.Address("alice"), Amount: decimal.NewFromInt(25), Mint: "USDC",
+	}); err != nil {
+		log.Fatal(err)
+	}
+
+	entry, err := payonce.Lookup(ctx, journal, payonce.Record{Kind: "payout", ID: "10482"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(entry.Outcome, "delivered", entry.Delivered)
+	fmt.Println("first attempt:", entry.History[0].Key, entry.History[0].HTTPStatus)
+
+	_, err = payonce.Lookup(ctx, journal, payonce.Record{Kind: "payout", ID: "10483"})
+	fmt.Println("never seen:", errors.Is(err, payonce.ErrNotFound))
+	// Output:
+	// Succeeded delivered 25
+	// first attempt: payout-10482 500
+	// never seen: true
+}
+
+// A sweep settles the records that nobody waited for. It sends no money.
+func ExampleFinrock_Check() {
+	ctx := context.Background()
+	box := sandbox.New(sandbox.SettleTime(time.Hour))
+	journal := payonce.NewMemoryJournal()
+	finrock, err := payonce.NewFinrock(payonce.FinrockConfig{
+		APIKey: box.Finrock.APIKey, Token: box.Finrock.Token, HTTPTransport: box,
+		Journal: journal,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	tx, err := finrock.CreateTransaction(ctx, payonce.TransactionRequest{
+		Record: payonce.Record{Kind: "withdrawal", ID: "731"},
+		Asset:  "USDT_ETH", Amount: decimal.NewFromInt(100), Destination: "0xa11ce",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	box.Finrock.SetStatus(tx.ID, "Success") // some time later
+
+	unsettled := payonce.Filter{Outcomes: []payonce.Outcome{payonce.Unknown, payonce.Pending}}
+	for before, err := range payonce.List(ctx, journal, unsettled) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		after, err := finrock.Check(ctx, before.Record)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(before.Record.SequenceID(), "was", before.Outcome, "and is", after.Outcome)
+	}
+	// Output: withdrawal-731 was Pending and is Succeeded
+}
+
+// A trade that Knot made and then answered with a 500 cannot be recognised on
+// chain. It stays Unknown until a person names its transaction.
+func ExampleKnot_Resolve() {
+	ctx := context.Background()
+	box := sandbox.New(sandbox.BlockTime(time.Microsecond))
+	box.Knot.Script(sandbox.FailAfterPaying)
+	knot, err := payonce.NewKnot(payonce.KnotConfig{
+		Token: box.Knot.Token, SolanaRPC: box.Solana.URL, HTTPTransport: box,
+		Journal: payonce.NewMemoryJournal(),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	swap := payonce.Record{Kind: "swap", ID: "58"}
+	_, err = knot.Trade(ctx, payonce.TradeRequest{Record: swap, From: "USDC", To: "USDT", Amount: decimal.NewFromInt(10)})
+	fmt.Println("unknown:", errors.Is(err, payonce.ErrOutcomeUnknown))
+
+	entry, err := knot.Check(ctx, swap)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("checked:", entry.Outcome, "needs a person", entry.NeedsPerson)
+
+	entry, err = knot.Resolve(ctx, swap, payonce.Resolution{
+		Outcome:   payonce.Succeeded,
+		Reference: box.Payments()[0].Reference, // from a block explorer
+		By:        "on-call",
+		Why:       "the wallet's only swap in that minute",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("resolved:", entry.Outcome)
+	// Output:
+	// unknown: true
+	// checked: Unknown needs a person true
+	// resolved: Succeeded
+}
