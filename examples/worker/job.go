@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river"
+
+	"github.com/payonce/payonce"
+)
+
+// payArgs name a payout. The row, not the job, says what to pay.
+type payArgs struct {
+	PayoutID int64 `json:"payout_id"`
+}
+
+func (payArgs) Kind() string { return "pay" }
+
+// A payWorker runs a payout's job. River may run one job twice, even at once, and payonce makes that safe.
+type payWorker struct {
+	river.WorkerDefaults[payArgs]
+	db      *pgxpool.Pool
+	knot    *payonce.Knot
+	finrock *payonce.Finrock
+	timing  timing
+}
+
+func (w *payWorker) Work(ctx context.Context, job *river.Job[payArgs]) error {
+	var counted struct{ Snoozes int } // by River
+	if err := json.Unmarshal(job.Metadata, &counted); err != nil {
+		return err
+	}
+	p, err := loadQueued(ctx, w.db, job.Args.PayoutID)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil // another run has ended it
+	} else if err != nil {
+		return err
+	}
+
+	reference, payErr := w.pay(ctx, p)
+	v := w.timing.snooze.decide(payErr, counted.Snoozes)
+
+	// Save even in a shutdown. If that fails, River runs the job again, and the journal answers.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := save(ctx, w.db, p.ID, reference, v); err != nil {
+		return err
+	}
+	switch v.state {
+	case paid:
+		return nil
+	case queued:
+		return river.JobSnooze(v.snooze)
+	default:
+		return river.JobCancel(payErr)
+	}
+}
+
+// pay returns nil only if the payout is paid in full, and its reference whenever one is known.
+func (w *payWorker) pay(ctx context.Context, p payout) (reference string, err error) {
+	record := payonce.Record{Kind: "payout", ID: strconv.FormatInt(p.ID, 10)} // the row's id, never the job's
+	switch p.Provider {
+	case byKnot:
+		receipt, err := w.knot.Transfer(ctx, payonce.TransferRequest{
+			Record: record, To: p.Recipient, Amount: p.Amount, Mint: p.Asset,
+		})
+		if receipt == nil {
+			return "", err
+		}
+		return receipt.Signature, err
+
+	case byFinrock:
+		tx, err := w.finrock.CreateTransaction(ctx, payonce.TransactionRequest{
+			Record: record, Destination: p.Recipient, Amount: p.Amount, Asset: p.Asset,
+		})
+		if tx == nil {
+			return "", err
+		}
+		if err == nil && tx.Status.Outcome() == payonce.Pending {
+			ctx, cancel := context.WithTimeout(ctx, w.timing.finrockWait)
+			defer cancel()
+			_, err = w.finrock.Wait(ctx, tx.ID)
+		}
+		return tx.ID, err
+	}
+	return "", fmt.Errorf("there is no provider %q", p.Provider)
+}
