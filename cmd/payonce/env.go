@@ -1,0 +1,100 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	envJournal = "PAYONCE_JOURNAL"
+
+	envKnotToken  = "PAYONCE_KNOT_TOKEN"
+	envKnotURL    = "PAYONCE_KNOT_URL"
+	envKnotWallet = "PAYONCE_KNOT_WALLET"
+	envSolanaRPC  = "PAYONCE_SOLANA_RPC"
+
+	envFinrockAPIKey     = "PAYONCE_FINROCK_API_KEY"
+	envFinrockPrivateKey = "PAYONCE_FINROCK_PRIVATE_KEY"
+	envFinrockToken      = "PAYONCE_FINROCK_TOKEN"
+	envFinrockAuthScheme = "PAYONCE_FINROCK_AUTH_SCHEME"
+	envFinrockURL        = "PAYONCE_FINROCK_URL"
+	envFinrockWallet     = "PAYONCE_FINROCK_WALLET"
+)
+
+const envHelp = `Environment (only what the record needs is read):
+  PAYONCE_KNOT_TOKEN *           the wallet's session token
+  PAYONCE_SOLANA_RPC *           a node's URL, for records sent with SolanaRPC
+  PAYONCE_FINROCK_API_KEY *      with one of the next two
+  PAYONCE_FINROCK_PRIVATE_KEY *  an RSA key in PEM, PKCS#1 or PKCS#8
+  PAYONCE_FINROCK_TOKEN *        a fixed token
+and, where the service's config sets BaseURL, Wallet or AuthScheme:
+  PAYONCE_KNOT_URL, PAYONCE_KNOT_WALLET,
+  PAYONCE_FINROCK_URL, PAYONCE_FINROCK_WALLET, PAYONCE_FINROCK_AUTH_SCHEME
+* Or name a file that holds it, in the same variable with _FILE added.`
+
+// maxSecret bounds a secret's file, in bytes.
+const maxSecret = 64 << 10
+
+// An environment gives a variable's value. An empty one counts as unset.
+type environment func(name string) string
+
+// missingError names the credentials that are not set.
+type missingError string
+
+func (m missingError) Error() string {
+	return "no credentials: set " + string(m) + ", or the same with _FILE added"
+}
+
+// required is secret, for one that must be set.
+func (env environment) required(name string) (string, error) {
+	value, err := env.secret(name)
+	if err == nil && value == "" {
+		err = missingError(name)
+	}
+	return value, err
+}
+
+// secret returns a variable, or else the file that its _FILE twin names, or else "".
+func (env environment) secret(name string) (string, error) {
+	value, path := trim(env(name)), trim(env(name+"_FILE"))
+	switch {
+	case path == "":
+		return value, nil
+	case value != "":
+		return "", errors.New(name + " and " + name + "_FILE are both set: unset one")
+	}
+	value, err := readSecret(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err // the "path" may be the secret itself, put in the wrong variable
+	}
+	if err != nil {
+		return "", errors.New("the file that " + name + "_FILE names: " + err.Error())
+	}
+	return value, nil
+}
+
+func readSecret(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, maxSecret+1))
+	if err != nil {
+		return "", err
+	}
+	if len(raw) > maxSecret {
+		return "", errors.New("it is over 64 KiB")
+	}
+	// PowerShell's > writes UTF-16.
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))
+	if text = trim(text); err == nil && text == "" {
+		err = errors.New("it is empty")
+	}
+	return text, err
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/payonce/payonce"
+)
+
+type exitCode int
+
+// Scripts depend on these.
+const (
+	exitOK          exitCode = 0
+	exitFailed      exitCode = 1
+	exitUsage       exitCode = 2
+	exitNotFound    exitCode = 3
+	exitRefused     exitCode = 4
+	exitUnsettled   exitCode = 5
+	exitInterrupted exitCode = 130
+	exitClosedPipe  exitCode = 141
+)
+
+const exitHelp = `Exit codes:
+  0    done
+  1    the journal, a provider or the node failed
+  2    a bad flag, argument or variable
+  3    the journal has no such record
+  4    refused: by the evidence, at the question, or as another wallet's record
+  5    check left a record unsettled
+  130  interrupted
+  141  stdout was closed early`
+
+// An exitError ends the command with its code.
+type exitError struct {
+	code exitCode
+	error
+}
+
+func (e *exitError) Unwrap() error { return e.error }
+
+func exitf(code exitCode, format string, args ...any) error {
+	return &exitError{code, fmt.Errorf(format, args...)}
+}
+
+func codeOf(err error) exitCode {
+	if e, ok := errors.AsType[*exitError](err); ok {
+		return e.code
+	}
+	switch {
+	case errors.Is(err, payonce.ErrNotFound):
+		return exitNotFound
+	case errors.Is(err, payonce.ErrConflict), errors.Is(err, payonce.ErrBlocked):
+		return exitRefused
+	case errors.Is(err, payonce.ErrInvalid):
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// coded gives every error of a subcommand its code, which tells it from cobra's own.
+func coded(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := run(cmd, args); err != nil {
+			return &exitError{codeOf(err), err}
+		}
+		return nil
+	}
+}
+
+// exit reports how cmd ended.
+func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) exitCode {
+	switch e, ran := errors.AsType[*exitError](err); {
+	case err == nil:
+		return exitOK
+	case ctx.Err() != nil:
+		a.warn("interrupted")
+		return exitInterrupted
+	case !ran:
+		a.warn(err.Error())
+		fmt.Fprintf(a.stderr, "See '%s --help'.\n", cmd.CommandPath())
+		return exitUsage
+	default:
+		if e.code != exitClosedPipe {
+			a.warn(err.Error())
+		}
+		return e.code
+	}
+}
+
+// outputError explains a failed write to stdout. Only there is EPIPE no fault.
+func outputError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.EPIPE):
+		return &exitError{exitClosedPipe, err}
+	}
+	return fmt.Errorf("writing the result: %w", err)
+}

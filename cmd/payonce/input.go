@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/payonce/payonce"
+)
+
+// trim drops what pasting leaves around a value: spaces, and invisible marks such as a BOM.
+func trim(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+}
+
+var explorerLink = regexp.MustCompile(`\w/tx/(\w+)`)
+
+// referenceIn returns the signature in an explorer's link, or else the text itself.
+func referenceIn(typed string) (reference string, linked bool) {
+	if m := explorerLink.FindStringSubmatch(typed); m != nil {
+		return m[1], true
+	}
+	return trim(typed), false
+}
+
+func oneRecord(_ *cobra.Command, args []string) error {
+	if len(args) != 1 || trim(args[0]) == "" {
+		return errors.New("name one record, such as payout-8472")
+	}
+	return nil
+}
+
+// A duration is a flag's time.Duration that knows days and weeks too, and is never negative.
+type duration time.Duration
+
+var (
+	durationPart = regexp.MustCompile(`([\d.]+) *([a-z]+) *`)
+	unitNames    = strings.NewReplacer(
+		"weeks", "w", "week", "w", "days", "d", "day", "d", "hours", "h", "hour", "h",
+		"minutes", "m", "minute", "m", "mins", "m", "min", "m", "seconds", "s", "second", "s")
+	hoursIn = map[string]float64{"d": 24, "w": 7 * 24}
+)
+
+func (d *duration) Set(typed string) error {
+	parsed, err := time.ParseDuration(durationPart.ReplaceAllStringFunc(trim(typed), func(part string) string {
+		m := durationPart.FindStringSubmatch(part)
+		count, unit := m[1], unitNames.Replace(m[2])
+		if n, err := strconv.ParseFloat(count, 64); err == nil && hoursIn[unit] > 0 {
+			return strconv.FormatFloat(n*hoursIn[unit], 'f', -1, 64) + "h"
+		}
+		return count + unit
+	}))
+	if err != nil || parsed < 0 {
+		return errors.New("want a length of time with its unit, such as 90s, 15m, 1h30m, 2d or 1w")
+	}
+	*d = duration(parsed)
+	return nil
+}
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return "0" // which --help does not print as a default
+	}
+	return time.Duration(*d).String()
+}
+
+func (*duration) Type() string { return "duration" }
+
+// outcomes is a flag that takes names with commas between them, and may be repeated.
+type outcomes []payonce.Outcome
+
+func (o *outcomes) Set(typed string) error {
+	for name := range strings.SplitSeq(strings.Trim(typed, ", "), ",") {
+		var outcome payonce.Outcome
+		if err := outcome.UnmarshalText([]byte(trim(name))); err != nil {
+			return err
+		}
+		*o = append(*o, outcome)
+	}
+	return nil
+}
+
+func (*outcomes) String() string { return "" }
+
+func (*outcomes) Type() string { return "names" }

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/journal/postgres"
+	"github.com/payonce/payonce/journal/sqlite"
+)
+
+// A journal is either store.
+type journal interface {
+	payonce.Journal
+	io.Closer
+	fmt.Stringer
+}
+
+// onJournal gives cmd the flag --journal, and makes it run on that journal.
+func (a *app) onJournal(cmd *cobra.Command, run func(ctx context.Context, j journal, args []string) error) *cobra.Command {
+	// The variable is not the flag's default, which --help would print.
+	where := cmd.Flags().String("journal", "", "the journal's SQLite `path` or PostgreSQL URL (default $"+envJournal+")")
+	cmd.RunE = coded(func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !cmd.Flags().Changed("journal"): // an empty flag is a script's slip, and must not mean another journal
+			*where = a.env(envJournal)
+		case password.MatchString(*where):
+			a.warn("warning: other users of this machine can read the password in --journal: use " + envJournal + ", PGPASSWORD or ~/.pgpass")
+		}
+		j, err := openJournal(cmd.Context(), trim(*where))
+		if err != nil {
+			return err
+		}
+		defer j.Close()
+		return run(cmd.Context(), j, args)
+	})
+	return cmd
+}
+
+var postgresForm = regexp.MustCompile(`^(postgres(ql)?://|(host|port|dbname|user|password|service)\s*=)`)
+
+// openJournal creates nothing: an empty journal would say "never paid".
+func openJournal(ctx context.Context, where string) (journal, error) {
+	switch {
+	case where == "":
+		return nil, exitf(exitUsage, "no journal: give --journal or %s a SQLite path or a PostgreSQL URL", envJournal)
+	case postgresForm.MatchString(where):
+		return postgres.OpenExisting(ctx, where)
+	case strings.Contains(where, "://"):
+		return nil, exitf(exitUsage, "the journal must be a plain path to a SQLite file, or a URL that starts with postgres://")
+	}
+	return sqlite.OpenExisting(ctx, where)
+}
+
+// find returns the record that a person means by a sequence id, a key, a reference or an explorer's link.
+func find(ctx context.Context, j journal, typed string) (*payonce.Entry, error) {
+	typed = trim(typed)
+	id, _, _ := strings.Cut(typed, "~") // what follows marks a derived key
+	entry, err := payonce.Lookup(ctx, j, payonce.Record{ID: id})
+	if !absent(err) {
+		return entry, err
+	}
+	reference, _ := referenceIn(typed)
+	if entry, err = payonce.LookupReference(ctx, j, reference); !absent(err) {
+		return entry, err
+	}
+	return nil, exitf(exitNotFound, "no record has the id or reference %q in the %v", typed, j)
+}
+
+// absent reports whether a lookup found nothing, or was given what nothing can be called.
+func absent(err error) bool {
+	return errors.Is(err, payonce.ErrNotFound) || errors.Is(err, payonce.ErrInvalid)
+}
+
+var unsettled = []payonce.Outcome{payonce.Unknown, payonce.Pending}
+
+func settled(e *payonce.Entry) bool {
+	return e.Outcome != payonce.Unknown && e.Outcome != payonce.Pending
+}

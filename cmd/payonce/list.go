@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/payonce/payonce"
+)
+
+// pageRows is how many rows are held, to align their columns.
+const pageRows = 500
+
+func (a *app) listCommand() *cobra.Command {
+	var filter payonce.Filter
+	var all bool
+	cmd := a.onJournal(&cobra.Command{
+		Use:   "list",
+		Short: "List records, oldest first; by default the unsettled ones",
+		Long: `List records, oldest first; by default the unsettled ones, Unknown and Pending.
+
+Only the journal is read, so no credentials are needed.`,
+		Example: `  payonce list
+  payonce list --outcome not-executed,unknown --older-than 2d
+  payonce list --json | jq -r 'select(.needs_person).record'`,
+		Args: cobra.NoArgs,
+	}, func(ctx context.Context, j journal, _ []string) error {
+		if !all && filter.Outcomes == nil {
+			filter.Outcomes = unsettled
+		}
+		return a.list(ctx, j, filter)
+	})
+	cmd.Flags().Var((*outcomes)(&filter.Outcomes), "outcome", "any of unknown, pending, not-executed, succeeded and failed, with commas between")
+	cmd.Flags().BoolVar(&all, "all", false, "every outcome")
+	cmd.Flags().Var((*duration)(&filter.OlderThan), "older-than", "only records first saved at least this long ago, such as 15m or 2d")
+	cmd.MarkFlagsMutuallyExclusive("outcome", "all")
+	return cmd
+}
+
+func (a *app) list(ctx context.Context, j journal, filter payonce.Filter) error {
+	table := newTable(a.stdout)
+	rows, faults := 0, 0
+	for entry, err := range payonce.List(ctx, j, filter) {
+		if err != nil {
+			if faults++; ctx.Err() == nil {
+				a.warn(err.Error())
+			}
+			continue
+		}
+		switch rows++; {
+		case a.json:
+			err = writeJSON(a.stdout, recordOf(entry))
+		case rows == 1:
+			err = cmp.Or(writeRow(table, "RECORD", "OUTCOME", "AGE", "PROVIDER", "OPERATION", "DETAIL"), writeRow(table, listRow(entry)...))
+		case rows%pageRows == 0:
+			err = cmp.Or(writeRow(table, listRow(entry)...), outputError(table.Flush()))
+		default:
+			err = writeRow(table, listRow(entry)...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	switch err := table.Flush(); {
+	case err != nil:
+		return outputError(err)
+	case faults > 0:
+		return exitf(exitFailed, "the list is not complete")
+	case rows == 0 && len(filter.Outcomes) > 0:
+		a.warn(fmt.Sprintf("no records match; the outcomes asked for are %v", filter.Outcomes))
+	case rows == 0:
+		a.warn("no records match")
+	}
+	return nil
+}
+
+func listRow(e *payonce.Entry) []string {
+	return []string{e.Record.SequenceID(), e.Outcome.String(), age(time.Since(e.Created)), e.Provider, e.Operation, cmp.Or(detail(e), "-")}
+}
+
+// detail is the one thing most worth knowing beside the outcome.
+func detail(e *payonce.Entry) string {
+	switch {
+	case e.Held:
+		return "a worker holds it"
+	case e.NeedsPerson:
+		return "needs a person: " + e.Note
+	}
+	return cmp.Or(e.Note, e.Reference)
+}
+
+func age(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= 2*day:
+		return fmt.Sprintf("%dd", d/day)
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d >= 2*time.Minute:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return fmt.Sprintf("%ds", max(0, d/time.Second)) // the store's clock may be ahead
+}

@@ -1,0 +1,78 @@
+// Payonce looks up, checks and resolves the records of a payonce journal, and
+// serves a sandbox to try a payout service on. It never sends money.
+//
+// See "payonce --help", and docs/command.md in the repository.
+package main
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)   // a second Ctrl-C kills
+	signal.Ignore(syscall.SIGPIPE) // a closed pipe becomes an error, so that leases are given back
+	a := &app{
+		env: os.Getenv, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
+		stdinIsTerminal:  term.IsTerminal(int(os.Stdin.Fd())),
+		stderrIsTerminal: term.IsTerminal(int(os.Stderr.Fd())),
+	}
+	os.Exit(int(a.run(ctx, os.Args[1:])))
+}
+
+// An app is one run of the command: its surroundings, and the flags that all subcommands share.
+type app struct {
+	env    environment
+	stdin  io.Reader
+	stdout io.WriteCloser
+	stderr io.Writer
+
+	stdinIsTerminal, stderrIsTerminal bool
+
+	transport http.RoundTripper // nil: the network
+
+	json bool
+}
+
+func (a *app) run(ctx context.Context, args []string) exitCode {
+	root := &cobra.Command{
+		Use:   "payonce",
+		Short: "Look up, check and resolve the records of a payonce journal",
+		Long: `Look up, check and resolve the records of a payonce journal. No command sends money.
+
+Results go to stdout, and all else to stderr.
+
+` + exitHelp,
+		Example: `  export PAYONCE_JOURNAL=/var/lib/payouts/journal.db
+  payonce show payout-8472      # was it paid?
+  payonce list                  # what is unsettled?
+  payonce check --all           # settle what evidence can`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
+	root.AddCommand(a.listCommand(), a.showCommand(), a.checkCommand(), a.resolveCommand(), a.sandboxCommand())
+	root.SetArgs(args)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	return a.exit(ctx, cmd, err)
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+// A progress is a line at the foot of a terminal that shows that work goes on.
+// Anywhere else it shows nothing.
+type progress struct {
+	w    io.Writer
+	stop func() // ends it, and erases the line
+
+	mu    sync.Mutex // guards what follows, and all output meanwhile
+	label string
+	width int // of what is on the line
+}
+
+func (a *app) startProgress(label string) *progress {
+	p := &progress{w: a.stderr, label: label, stop: func() {}}
+	if !a.stderrIsTerminal {
+		return p
+	}
+	done := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		for start, tick := time.Now(), time.Tick(250*time.Millisecond); ; {
+			select {
+			case <-tick:
+				p.draw(time.Since(start))
+			case <-done:
+				return
+			}
+		}
+	})
+	p.stop = func() {
+		close(done)
+		drawing.Wait()
+		p.erase()
+	}
+	return p
+}
+
+func (p *progress) draw(elapsed time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	line := fmt.Sprintf("%s (%v; Ctrl-C stops safely)", p.label, elapsed.Truncate(time.Second))
+	p.width = max(p.width, len(line))
+	fmt.Fprintf(p.w, "\r%-*s", p.width, line)
+}
+
+func (p *progress) erase() {
+	if p.width > 0 {
+		fmt.Fprintf(p.w, "\r%*s\r", p.width, "")
+		p.width = 0
+	}
+}
+
+// update erases the line, lets write print alone, and takes the label that it returns.
+func (p *progress) update(write func() (label string)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	p.label = write()
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/payonce/payonce"
+)
+
+// A record is an entry as --json prints it. Scripts depend on these names, so
+// they are spelt here, and none is ever left out.
+type record struct {
+	Record      string            `json:"record"`
+	Kind        string            `json:"kind"`
+	ID          string            `json:"id"`
+	Outcome     payonce.Outcome   `json:"outcome"`
+	Provider    string            `json:"provider"`
+	Host        string            `json:"host"`
+	Mode        string            `json:"mode"`
+	Cluster     string            `json:"cluster"`
+	Wallet      string            `json:"wallet"`
+	Operation   string            `json:"operation"`
+	Payload     map[string]string `json:"payload"` // its fields depend on the operation
+	Key         string            `json:"key"`
+	Reference   string            `json:"reference"`
+	ExplorerURL string            `json:"explorer_url"`
+	Delivered   string            `json:"delivered"`
+	Status      payonce.Status    `json:"status"`
+	Held        bool              `json:"held"`
+	NeedsPerson bool              `json:"needs_person"`
+	Note        string            `json:"note"`
+	Advice      string            `json:"advice"`
+	Created     time.Time         `json:"created"`
+	Updated     time.Time         `json:"updated"`
+	History     []event           `json:"history"`
+}
+
+type event struct {
+	Time       time.Time       `json:"time"`
+	Key        string          `json:"key"`
+	Ending     payonce.Ending  `json:"ending"`
+	HTTPStatus int             `json:"http_status"`
+	Outcome    payonce.Outcome `json:"outcome"`
+	By         string          `json:"by"`
+	Why        string          `json:"why"`
+}
+
+var wordBreak = regexp.MustCompile(`([a-z\d])([A-Z])`)
+
+func recordOf(e *payonce.Entry) record {
+	r := record{
+		Record: e.Record.SequenceID(), Kind: e.Record.Kind, ID: e.Record.ID, Outcome: e.Outcome,
+		Provider: e.Provider, Host: e.Host, Mode: e.Mode, Cluster: e.Cluster, Wallet: e.Wallet,
+		Operation: e.Operation, Payload: map[string]string{},
+		Key: e.Key, Reference: e.Reference, ExplorerURL: e.ExplorerURL, Delivered: delivered(e), Status: e.Status,
+		Held: e.Held, NeedsPerson: e.NeedsPerson, Note: e.Note, Advice: e.Advice,
+		Created: e.Created.UTC(), Updated: e.Updated.UTC(), History: []event{},
+	}
+	for _, f := range e.Payload {
+		r.Payload[strings.ToLower(wordBreak.ReplaceAllString(f.Name, "${1}_$2"))] = f.Value
+	}
+	for _, h := range e.History {
+		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why})
+	}
+	return r
+}
+
+// delivered is empty where it is not known: "0" would say that nothing arrived.
+func delivered(e *payonce.Entry) string {
+	if e.Delivered.IsZero() {
+		return ""
+	}
+	return e.Delivered.String()
+}

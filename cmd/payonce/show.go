@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/payonce/payonce"
+)
+
+const runbookURL = "https://github.com/payonce/payonce/blob/main/docs/runbook.md"
+
+func (a *app) showCommand() *cobra.Command {
+	return a.onJournal(&cobra.Command{
+		Use:   "show RECORD",
+		Short: "Show a record: its outcome, payload and attempts, and what to do next",
+		Long: `Show a record: its outcome, payload and attempts, and what to do next.
+
+RECORD is a sequence id, a signature, a Solana explorer's link or a Finrock
+transaction's id. Only the journal is read, so no credentials are needed.`,
+		Example: `  payonce show payout-8472
+  payonce show 'https://solscan.io/tx/SIGNATURE'
+  payonce show payout-8472 --json | jq -r .outcome`,
+		Args: oneRecord,
+	}, func(ctx context.Context, j journal, args []string) error {
+		entry, err := find(ctx, j, args[0])
+		if err != nil {
+			return err
+		}
+		return a.show(entry)
+	})
+}
+
+func (a *app) show(e *payonce.Entry) error {
+	if a.json {
+		return writeJSON(a.stdout, recordOf(e))
+	}
+	return describe(a.stdout, e)
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// describe writes all of an entry, for a person.
+func describe(w io.Writer, e *payonce.Entry) error {
+	var page strings.Builder
+	table := newTable(&page)
+	row := func(cells ...string) { _ = writeRow(table, cells...) } // a Builder does not fail
+	field := func(name, value string) {
+		if value != "" {
+			row(name, value)
+		}
+	}
+	field("Record", e.Record.SequenceID())
+	field("Outcome", e.Outcome.String())
+	field("Status", string(e.Status))
+	field("Note", e.Note)
+	field("Provider", e.Provider+" at "+e.Host)
+	field("Mode", e.Mode)
+	field("Cluster", e.Cluster)
+	field("Wallet", e.Wallet)
+	field("Operation", e.Operation)
+	for _, f := range e.Payload {
+		if f.Name == "Mint" {
+			f.Value = cmp.Or(f.Value, "native SOL")
+		}
+		field("  "+f.Name, f.Value)
+	}
+	field("Delivered", delivered(e))
+	field("Reference", e.Reference)
+	field("Explorer", e.ExplorerURL)
+	field("Created", timestamp(e.Created))
+	field("Updated", timestamp(e.Updated))
+
+	if len(e.History) > 0 {
+		row()
+		row("TIME", "KEY", "EVENT", "OUTCOME", "WHY")
+	}
+	for _, h := range e.History {
+		row(timestamp(h.Time), cmp.Or(h.Key, "-"), happening(h), h.Outcome.String(), h.Why)
+	}
+	row()
+	field("Next:", e.Advice)
+	field("", nextCommand(e))
+	_ = table.Flush()
+	_, err := io.WriteString(w, page.String())
+	return outputError(err)
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func happening(h payonce.Event) string {
+	switch {
+	case h.By != "":
+		return "resolved by " + h.By
+	case h.Key == "":
+		return "checked"
+	case h.HTTPStatus != 0:
+		return fmt.Sprintf("sent: %s (%d)", h.Ending, h.HTTPStatus)
+	}
+	return "sent: " + string(h.Ending)
+}
+
+// nextCommand adds to the entry's advice what this command can do about it.
+func nextCommand(e *payonce.Entry) string {
+	switch id := e.Record.SequenceID(); {
+	case settled(e) || e.Held:
+		return ""
+	case e.NeedsPerson:
+		return "See " + runbookURL
+	case e.Mode != modeChain && e.Reference == "":
+		return "There is no evidence to check: run the payout's job again."
+	case strings.HasPrefix(id, "-"):
+		return "To settle it without sending: payonce check -- " + shellQuote(id)
+	default:
+		return "To settle it without sending: payonce check " + shellQuote(id)
+	}
+}
