@@ -31,14 +31,14 @@ func (c *clients) checkAll(ctx context.Context, filter payonce.Filter, parallel 
 		by, err := c.of(entry)
 		checks.Go(func() error {
 			f := finding{entry, err}
-			if err == nil {
-				f = c.check(running, by, entry)
-			}
 			switch {
-			case running.Err() != nil && f.err != nil:
+			case err == nil:
+				f = c.check(running, by, entry)
+			case codeOf(err) == exitUsage && f.verdict() != verdictNoCredentials:
+				return err // a bad variable would fail the others too
+			}
+			if running.Err() != nil && f.err != nil {
 				return nil // it was cut short, which says nothing of the record
-			case f.verdict() == verdictFailed && codeOf(f.err) == exitUsage:
-				return f.err // a bad setting would fail all the others too
 			}
 			return t.add(f)
 		})

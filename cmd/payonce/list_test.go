@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/sandbox"
+)
+
+func TestListFilters(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		empty := d.run(exitOK, "list")
+		empty.stdout.is("")
+		empty.stderr.has("no records match")
+
+		d.strand("9", sandbox.LoseReply)
+		time.Sleep(time.Hour)
+		d.submit("8", sandbox.Refuse)
+		time.Sleep(72 * time.Hour)
+		d.pay("7")
+		d.submit("6", sandbox.None)
+
+		d.run(exitOK, "list").stdout.has("RECORD OUTCOME AGE PROVIDER OPERATION DETAIL payout-9 Unknown 3d Knot transfer", "payout-6 Pending 0s Finrock")
+		for flags, want := range map[string]string{
+			"":                               "96",
+			"--all":                          "9876",
+			"--older-than 2d":                "9",
+			"--all --older-than 1w":          "",
+			"--outcome not-executed,unknown": "98",
+			"--outcome NOT_EXECUTED --outcome Succeeded,": "87",
+		} {
+			var got string
+			for _, r := range lines[record](d.run(exitOK, strings.Fields("list --json "+flags)...).stdout) {
+				got += r.ID
+			}
+			if got != want {
+				d.Errorf("list %s gives the payouts %q, want %q", flags, got, want)
+			}
+		}
+	})
+}
+
+func TestListGoesPastADamagedEntry(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		must(d, d.journal.Save(d.Context(), payonce.Row{ID: "damaged", Version: 1, Data: []byte("{")}))
+		d.strand("1", sandbox.LoseReply)
+		out := d.run(exitFailed, "list")
+		out.stdout.has("payout-1")
+		out.stderr.has("damaged is corrupt", "not complete")
+		d.run(exitFailed, "show", "damaged")
+	})
+}
+
+// A longJournal makes its rows up as they are asked for.
+type longJournal struct {
+	journal
+	given int
+}
+
+func (j *longJournal) List(context.Context, payonce.Filter) iter.Seq2[payonce.Row, error] {
+	return func(yield func(payonce.Row, error) bool) {
+		for j.given = 1; j.given < 10*pageRows; j.given++ {
+			if !yield(payonce.Row{ID: fmt.Sprint(j.given), Data: []byte(`{"format":1}`)}, nil) {
+				return
+			}
+		}
+	}
+}
+
+type closedPipe struct{ buffer }
+
+func (*closedPipe) Write([]byte) (int, error)       { return 0, syscall.EPIPE }
+func (*closedPipe) WriteString(string) (int, error) { return 0, syscall.EPIPE }
+
+func TestListStreams(t *testing.T) {
+	for json, want := range map[bool]int{true: 1, false: pageRows} {
+		j := &longJournal{}
+		err := (&app{stdout: &closedPipe{}, json: json}).list(t.Context(), j, payonce.Filter{})
+		if codeOf(err) != exitClosedPipe || j.given != want {
+			t.Errorf("json %v: the first write came after %d rows (%v), want %d", json, j.given, err, want)
+		}
+	}
+}
