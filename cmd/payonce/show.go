@@ -66,9 +66,6 @@ func describe(w io.Writer, e *payonce.Entry) error {
 	field("Wallet", e.Wallet)
 	field("Operation", e.Operation)
 	for _, f := range e.Payload {
-		if f.Name == "Mint" {
-			f.Value = cmp.Or(f.Value, "native SOL")
-		}
 		field("  "+f.Name, f.Value)
 	}
 	field("Delivered", delivered(e))
