@@ -272,6 +272,7 @@ func (q *inquiry) probe(ctx context.Context) (free bool, err error) {
 func (q *inquiry) save(ctx context.Context) error {
 	err := q.hold.save(ctx)
 	if errors.Is(err, referenceTaken) && !isJournalFault(err) && q.hold.Operation == opTransfer {
+		q.hold.Stuck = false
 		return nil
 	}
 	return err

@@ -28,7 +28,7 @@ type Entry struct {
 
 	Key         string          // of the last send
 	Reference   string          // a signature, a transaction's id or a new position's
-	ExplorerURL string          // shows the payment, if it is set
+	ExplorerURL string          // shows the Reference. Only Outcome says whether that paid
 	Delivered   decimal.Decimal // by a transfer that Succeeded
 	Status      Status          // of a Finrock transaction
 
@@ -129,8 +129,8 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		Held: row.Lease > 0, NeedsPerson: s.Stuck, Note: s.Note,
 		Created: row.Created, Updated: row.Updated, History: s.History,
 	}
-	if s.Kind != "" {
-		e.Record = Record{s.Kind, strings.TrimPrefix(row.ID, s.Kind+"-")}
+	if id, ok := strings.CutPrefix(row.ID, s.Kind+"-"); ok && s.Kind != "" {
+		e.Record = Record{s.Kind, id}
 	}
 	if s.Transaction != nil {
 		e.Status = s.Transaction.Status

@@ -148,8 +148,11 @@ func (h *hold) close(ctx context.Context, cause error) error {
 	if h.current || errors.Is(cause, errRaced) || !h.claimed && !h.changed && h.Outcome == h.row.Outcome {
 		return cause
 	}
-	h.Note, h.Stuck = "", false
-	if cause != nil && !h.Outcome.final() {
+	switch {
+	case cause == nil || h.Outcome.final():
+		h.Note, h.Stuck = "", false
+	case h.Stuck && h.Outcome == Unknown && retryable(cause): // an interruption does not undo a dead end
+	default:
 		h.Note, h.Stuck = cause.Error(), !retryable(cause)
 	}
 	return after(h.commit(ctx, 0), cause)
@@ -176,9 +179,6 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 		return nil
 	}
 	h.Format = stateFormat
-	if h.Outcome.final() {
-		h.Note, h.Stuck = "", false
-	}
 	data, err := json.Marshal(&h.state)
 	if err != nil {
 		return journalError(err)

@@ -1,6 +1,7 @@
 package payonce_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -95,6 +96,19 @@ func (w *world) stuck(fault sandbox.Fault) {
 	if w.wantEntry(entry, err, payonce.Unknown, nil); !entry.NeedsPerson || !strings.Contains(entry.Note, stray) {
 		w.Fatalf("the entry does not explain itself: %+v", entry)
 	}
+}
+
+func TestAnInterruptedCheckKeepsADeadEnd(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.stuck(sandbox.LoseRequest)
+		knot, before := w.checked(), w.entry("1")
+		_, _ = knot.Check(w.Context(), record("1"))
+		w.box.Solana.SetDown(true)
+		entry, err := knot.Check(w.within(time.Second), record("1"))
+		if w.wantEntry(entry, err, payonce.Unknown, context.DeadlineExceeded); !entry.NeedsPerson || entry.Note != before.Note {
+			w.Errorf("%+v", entry)
+		}
+	})
 }
 
 func TestUnpaidLetsTheRecordBePaidUnderAFreshKey(t *testing.T) {

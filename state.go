@@ -113,6 +113,7 @@ func (s *state) flaw() error {
 // settle records an outcome that evidence or a person gave, with how it was reached.
 func (s *state) settle(outcome Outcome, r result, how Event) {
 	s.Outcome, s.result, s.changed = outcome, r, true
+	s.Note, s.Stuck = "", false
 	how.Time, how.Outcome = time.Now().UTC(), outcome
 	s.History = append(s.History, how)
 }

@@ -15,7 +15,7 @@ const (
 	firstPage = 64 // mostly enough to reach what is already known
 	fullPage  = 1000
 
-	historyLife = 30 * time.Minute // bounds what is kept in memory
+	trimEvery = 2 * time.Hour // what no search has needed for this long is forgotten
 )
 
 // A History is a wallet's finalized transactions, shared by all who search them,
@@ -27,7 +27,8 @@ type History struct {
 	refreshes atomic.Uint64 // counts those begun
 	turn      chan struct{} // guards what follows
 	refreshed uint64        // the number of the last that succeeded
-	born      time.Time
+	trimmed   time.Time
+	needed    uint64   // the lowest After since then
 	entries   []*entry // oldest first; all there are in the slots above from, up to upTo
 	from      uint64
 	upTo      uint64
@@ -102,9 +103,7 @@ func (h *History) fetch(ctx context.Context, e *entry, ignore func(string) (bool
 
 // cover extends the entries to all slots above after, as a node that has reached reach shows them now.
 func (h *History) cover(ctx context.Context, after, reach, arrived uint64) error {
-	if h.born.IsZero() || time.Since(h.born) > historyLife {
-		h.reset(after)
-	}
+	h.trim(after)
 	// A refresh that began while we queued is as good as our own.
 	if h.refreshed <= arrived || h.upTo < reach {
 		err := h.refresh(ctx, reach)
@@ -133,7 +132,23 @@ func (h *History) cover(ctx context.Context, after, reach, arrived uint64) error
 }
 
 func (h *History) reset(slot uint64) {
-	h.born, h.entries, h.from, h.upTo, h.refreshed = time.Now(), nil, slot, slot, 0
+	h.entries, h.from, h.upTo, h.refreshed = nil, slot, slot, 0
+}
+
+// trim bounds the memory by what is still searched.
+func (h *History) trim(after uint64) {
+	h.needed = min(h.needed, after)
+	idle := time.Since(h.trimmed)
+	switch {
+	case idle < trimEvery:
+		return
+	case h.trimmed.IsZero() || idle > 2*trimEvery && after > h.upTo: // catching up would cost more than starting anew
+		h.reset(after)
+	case h.needed > h.from:
+		h.from = min(h.needed, h.upTo)
+		h.entries = slices.DeleteFunc(h.entries, func(e *entry) bool { return e.Slot <= h.from })
+	}
+	h.trimmed, h.needed = time.Now(), after
 }
 
 func (h *History) refresh(ctx context.Context, reach uint64) error {

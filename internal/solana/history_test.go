@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // A ledger is a node with one transaction in each of the slots 1001 to tip.
@@ -91,6 +93,21 @@ func TestSearchesShareWhatTheyRead(t *testing.T) {
 	if n := l.calls["getTransaction"]; n != 1400 {
 		t.Errorf("1400 transactions took %d reads", n)
 	}
+}
+
+func TestOnlyWhatIsStillSearchedIsKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &ledger{tip: 1100}
+		h := l.history()
+		for hour := range uint64(24) {
+			wantSlots(t, h, 1000+100*(hour/8), l.tip) // each record stays in doubt for eight hours
+			time.Sleep(time.Hour)
+			l.tip += 20
+		}
+		if n := l.calls["getTransaction"]; n != 560 || len(h.entries) != 360 {
+			t.Errorf("560 transactions took %d reads, and %d are kept for the last 360", n, len(h.entries))
+		}
+	})
 }
 
 func TestPrunedHistoryIsAGapOnlyForThoseWhoNeedIt(t *testing.T) {
