@@ -51,6 +51,9 @@ func (d *database) close() error { return errors.Join(d.readers.Close(), d.write
 
 // Read implements [sqlstore.DB].
 func (d *database) Read(ctx context.Context, from string, args ...any) (found []sqlstore.Reading, err error) {
+	if err := d.inPlace(); err != nil {
+		return nil, err
+	}
 	for i, arg := range args {
 		if t, ok := arg.(time.Time); ok {
 			args[i] = timeText(t)
@@ -116,11 +119,8 @@ func (d *database) transact(ctx context.Context, change func(*sql.Tx) error) err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// SQLite would go on writing to a file that no other process can find.
-	if file, err := os.Stat(d.path); err != nil {
+	if err := d.inPlace(); err != nil {
 		return err
-	} else if !os.SameFile(file, d.file) {
-		return errors.New("the file was replaced while it was open")
 	}
 	return whileBusy(ctx, func() error {
 		tx, err := d.writer.BeginTx(ctx, nil)
@@ -133,6 +133,16 @@ func (d *database) transact(ctx context.Context, change func(*sql.Tx) error) err
 		}
 		return tx.Commit()
 	})
+}
+
+// inPlace fails once the path no longer leads to the open file. SQLite would go
+// on with that file, blind to what other processes pay through the new one.
+func (d *database) inPlace() error {
+	file, err := os.Stat(d.path)
+	if err == nil && !os.SameFile(file, d.file) {
+		return errors.New("the file was replaced while it was open")
+	}
+	return err
 }
 
 // whileBusy repeats try while another process holds the lock that it needs.

@@ -268,6 +268,16 @@ func TestFaultsNameTheJournal(t *testing.T) {
 	}
 }
 
+func TestReplacedFileIsNeverNotFound(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "live", "journal.db")
+	check(t, os.Mkdir(filepath.Dir(path), 0o700))
+	old := mustOpen(t, path)
+	check(t, errors.Join(os.Rename(filepath.Dir(path), filepath.Dir(path)+".old"), os.Mkdir(filepath.Dir(path), 0o700)))
+	check(t, mustOpen(t, path).Save(t.Context(), first("a")))
+	_, err := old.Load(t.Context(), payonce.ByID, "a")
+	wantError(t, err, path, "replaced")
+}
+
 func TestCorruptionIsNeverNotFound(t *testing.T) {
 	path := newPath(t)
 	j := mustOpen(t, path)
