@@ -1,4 +1,4 @@
-// Package pgtest gives each test a PostgreSQL schema of its own.
+// Package pgtest gives each test a PostgreSQL schema, or a whole server, of its own.
 package pgtest
 
 import (
@@ -20,15 +20,22 @@ const Env = "PAYONCE_TEST_POSTGRES"
 // when the test ends. It skips the test if [Env] is not set.
 func URL(t testing.TB) string {
 	t.Helper()
-	server := os.Getenv(Env)
-	if server == "" {
-		t.Skip("needs PostgreSQL: set " + Env + " to a server's URL, such as postgres://postgres:password@localhost:5432/postgres")
-	}
+	server := shared(t)
 	schema := Name()
 	own := With(t, server, "search_path", schema)
 	Exec(t, server, "CREATE SCHEMA "+schema)
 	t.Cleanup(func() { Exec(t, server, "DROP SCHEMA "+schema+" CASCADE") })
 	return own
+}
+
+// shared returns the URL in [Env], or skips the test.
+func shared(t testing.TB) string {
+	t.Helper()
+	server := os.Getenv(Env)
+	if server == "" {
+		t.Skip("needs PostgreSQL: set " + Env + " to a server's URL, such as postgres://postgres:password@localhost:5432/postgres")
+	}
+	return server
 }
 
 // Name returns a new name for a schema or a role. It needs no quotes.
@@ -54,7 +61,7 @@ func Exec(t testing.TB, server, sql string) {
 	defer cancel()
 	conn, err := pgx.Connect(ctx, server)
 	if err != nil {
-		t.Fatalf("connecting to %s: %v", Env, err)
+		t.Fatalf("connecting to PostgreSQL: %v", err)
 	}
 	defer conn.Close(ctx)
 	if _, err := conn.Exec(ctx, sql); err != nil {
