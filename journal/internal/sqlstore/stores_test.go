@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -137,67 +136,5 @@ func TestNonsenseIsRefused(t *testing.T) {
 		for row, err := range s.List(t.Context(), payonce.Filter{}) {
 			t.Errorf("listed %+v, %v", row, err)
 		}
-	})
-}
-
-// BenchmarkSize times each call in a small journal and in one ten times its size.
-func BenchmarkSize(b *testing.B) {
-	for name, open := range stores {
-		b.Run(name, func(b *testing.B) {
-			s := open(b)
-			s.fill(b, -10, 0, payonce.Unknown)
-			filled := 0
-			for _, size := range []int{100_000, 1_000_000} {
-				s.fill(b, filled, size, payonce.Succeeded)
-				filled = size
-				if name == "postgres" { // what the server would do by itself, during the timing
-					_, err := s.db.ExecContext(b.Context(), "VACUUM ANALYZE payonce_records")
-					check(b, err)
-				}
-				b.Run(fmt.Sprint(size), func(b *testing.B) { benchmarkCalls(b, s, size) })
-			}
-		})
-	}
-}
-
-func benchmarkCalls(b *testing.B, s store, size int) {
-	n := 0
-	scattered := func() int { n++; return n*7919%size + 1 }
-	list := func(b *testing.B, each func(), outcomes ...payonce.Outcome) {
-		for _, err := range s.List(b.Context(), payonce.Filter{Outcomes: outcomes}) {
-			check(b, err)
-			each()
-		}
-	}
-	b.Run("Load", func(b *testing.B) {
-		for b.Loop() {
-			_, err := s.Load(b.Context(), payonce.ByReference, fmt.Sprint("signature-", scattered()))
-			check(b, err)
-		}
-	})
-	b.Run("Save", func(b *testing.B) {
-		for b.Loop() {
-			id := fmt.Sprint("a-", scattered(), "-", size, "-", n)
-			check(b, s.Save(b.Context(), payonce.Row{ID: id, Version: 1, Outcome: payonce.Succeeded, Reference: id, Data: payload}))
-		}
-	})
-	b.Run("ListUnsettled", func(b *testing.B) {
-		for b.Loop() {
-			list(b, func() {}, payonce.Unknown, payonce.Pending)
-		}
-	})
-	b.Run("ListAll", func(b *testing.B) {
-		var stats runtime.MemStats
-		var peak uint64
-		for b.Loop() {
-			list(b, func() {
-				if n++; n%50_000 == 0 {
-					runtime.GC()
-					runtime.ReadMemStats(&stats)
-					peak = max(peak, stats.HeapAlloc)
-				}
-			})
-		}
-		b.ReportMetric(float64(peak)/1e6, "live-MB")
 	})
 }
