@@ -43,18 +43,18 @@ type clients struct {
 }
 
 // newClients returns clients that reach box through via.
-func newClients(t *testing.T, box *sandbox.Sandbox, via http.RoundTripper, j payonce.Journal, retry payonce.RetryPolicy) clients {
+func newClients(t *testing.T, box *sandbox.Sandbox, via http.RoundTripper, j payonce.Journal) clients {
 	t.Helper()
 	trusting, err := payonce.NewKnot(payonce.KnotConfig{
-		Token: box.Knot.Token, TrustAPI: true, HTTPTransport: via, Journal: j, Retry: retry,
+		Token: box.Knot.Token, TrustAPI: true, HTTPTransport: via, Journal: j,
 	})
 	check(t, err)
 	checking, err := payonce.NewKnot(payonce.KnotConfig{
-		Token: box.Knot.Token, SolanaRPC: box.Solana.URL, HTTPTransport: via, Journal: j, Retry: retry, Poll: quickPoll,
+		Token: box.Knot.Token, SolanaRPC: box.Solana.URL, HTTPTransport: via, Journal: j, Poll: quickPoll,
 	})
 	check(t, err)
 	f, err := payonce.NewFinrock(payonce.FinrockConfig{
-		APIKey: box.Finrock.APIKey, Token: box.Finrock.Token, HTTPTransport: via, Journal: j, Retry: retry, Poll: quickPoll,
+		APIKey: box.Finrock.APIKey, Token: box.Finrock.Token, HTTPTransport: via, Journal: j, Poll: quickPoll,
 	})
 	check(t, err)
 	return clients{map[string]*payonce.Knot{trustAPI: trusting, solanaRPC: checking}, f}

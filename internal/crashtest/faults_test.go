@@ -64,7 +64,7 @@ func (v victim) suffer(t *testing.T, f fault, box *sandbox.Sandbox, way string) 
 			mend = f.strike(t)
 		}
 		return resp, err
-	}), v.journal, payonce.RetryPolicy{})
+	}), v.journal)
 
 	err := c.pay(t.Context(), way, paid)
 	wantPayments(t, box, paid.SequenceID(), 1)
@@ -226,7 +226,7 @@ func TestCorruptEntry(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, s store) {
 		j, box := s.open(t), sandbox.New(sandbox.NoLimits())
-		c := newClients(t, box, box, j, payonce.RetryPolicy{})
+		c := newClients(t, box, box, j)
 		for name, damage := range map[string]struct {
 			column string
 			value  any

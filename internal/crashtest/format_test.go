@@ -175,7 +175,7 @@ func (f fossil) resume(t *testing.T, j journal, keysForgotten bool) {
 		want, payments = payonce.Unknown, len(box.Payments())
 	}
 
-	err := newClients(t, box, box, j, payonce.RetryPolicy{}).pay(t.Context(), f.Way, e.Record)
+	err := newClients(t, box, box, j).pay(t.Context(), f.Way, e.Record)
 	if outcomeOf(err) != want {
 		t.Errorf("got %v, want %v", err, want)
 	}

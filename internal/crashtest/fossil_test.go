@@ -99,7 +99,7 @@ func (s story) play(t *testing.T, j journal) fossil {
 			leave()
 		}
 		return resp, err
-	}), j, payonce.RetryPolicy{})
+	}), j)
 
 	var err error
 	if s.name == "trade" {
