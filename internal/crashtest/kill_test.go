@@ -129,7 +129,7 @@ func TestPostgresRestarts(t *testing.T) {
 		server.Crash(t)
 		close(outages[n].down)
 		for await(t, felt, done).Before(crashed) {
-			t.Log("a worker was still reporting the last outage")
+			continue // that was the last outage
 		}
 		server.Start(t)
 	}
