@@ -1,0 +1,12 @@
+// Package bench measures payonce beside the clients that users would pick
+// instead. It is a module of its own, so that users inherit none of them.
+//
+// Each command prints Markdown tables, and each package's doc gives its method.
+// From the repository's root:
+//
+//	go test -C bench/safety -full  # does it ever pay twice?
+//	go test -C bench/cost -full    # what does a call cost?
+//	go test -C bench/scale -full   # what grows with the load?
+//
+// Without -full each runs a small size, with the same assertions. None asserts on wall time.
+package bench

@@ -1,0 +1,22 @@
+module github.com/payonce/payonce/bench
+
+go 1.26.0
+
+require (
+	github.com/cenkalti/backoff/v4 v4.3.0
+	github.com/go-resty/resty/v2 v2.17.2
+	github.com/hashicorp/go-retryablehttp v0.7.8
+	github.com/payonce/payonce v0.0.0
+	github.com/shopspring/decimal v1.6.0
+	github.com/stripe/stripe-go/v85 v85.0.0
+)
+
+require (
+	github.com/golang-jwt/jwt/v5 v5.3.1 // indirect
+	github.com/google/uuid v1.6.0 // indirect
+	github.com/hashicorp/go-cleanhttp v0.5.2 // indirect
+	github.com/mr-tron/base58 v1.3.1 // indirect
+	golang.org/x/net v0.43.0 // indirect
+)
+
+replace github.com/payonce/payonce => ..
