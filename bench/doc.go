@@ -4,9 +4,9 @@
 // Each command prints Markdown tables, and each package's doc gives its method.
 // From the repository's root:
 //
-//	go test -C bench/safety -full  # does it ever pay twice?
-//	go test -C bench/cost -full    # what does a call cost?
-//	go test -C bench/scale -full   # what grows with the load?
+//	go test -C bench/safety -full             # does it ever pay twice?
+//	go test -C bench/cost -full               # what does a call cost?
+//	go test -C bench/scale -full -timeout 1h  # what grows with the load?
 //
 // Without -full each runs a small size, with the same assertions. None asserts on wall time.
 package bench

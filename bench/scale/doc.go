@@ -1,6 +1,8 @@
 // Package scale measures what grows with the load, on a simulated clock against the sandbox.
 //
-//	go test -C bench/scale -full [-callers 256] [-payouts 5000,50000]
+//	go test -C bench/scale -full -timeout 1h [-callers 256] [-payouts 5000,50000]
+//
+// It takes some minutes; -run Outage/TrustAPI or -run NodeCalls picks a part.
 //
 // # Through an outage
 //
@@ -24,8 +26,8 @@
 //   - Rates count all that the client tries to send to the provider. The steady rate is
 //     taken while the second quarter of the records is begun. The rates after the
 //     return are the mean of the first 10 seconds, and the busiest second of the first 60.
-//   - Wall time and allocated bytes are the whole process's, the sandbox's included. They leave out
-//     the outage, whose fixed cost would flatter the larger run.
+//   - Wall time and allocated bytes are the whole process's, the sandbox's included. Those for each
+//     payout are taken before the outage, whose fixed cost would flatter the larger run.
 //   - Kept bytes are the live heap that goes when the client and its journal are dropped.
 //
 // # The chain check's node calls

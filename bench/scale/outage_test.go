@@ -133,10 +133,14 @@ func liveHeap() float64 {
 
 // figures are those of one run. The package's doc defines them.
 type figures struct {
-	conns, goroutines       int
-	steady, down, back      float64 // requests a second
-	steadyPeak, backPeak    int
-	micros, allocated, kept float64 // for each payout
+	payouts              int
+	conns, goroutines    int
+	steady, down, back   float64 // requests a second
+	steadyPeak, backPeak int
+	micros, allocated    float64 // for each payout, before the outage
+	whole                usage   // the outage included
+	kept                 float64 // bytes
+	earlyTry, lateTry    float64 // bytes allocated
 }
 
 // throughOutage pays the records, and checks the ledger.
@@ -175,9 +179,14 @@ func throughOutage(t *testing.T, m mode, callers, payouts int) (f figures) {
 		<-half
 		fell, beforeOutage := time.Now(), meter()
 		setDown(true)
-		time.Sleep(outage)
+		bytesATry := func() float64 {
+			from, before := time.Now(), meter()
+			time.Sleep(outage / 2)
+			tries, _ := net.rate(from, outage/2)
+			return float64(meter().allocated-before.allocated) / (tries * (outage / 2).Seconds())
+		}
+		f.earlyTry, f.lateTry = bytesATry(), bytesATry()
 		setDown(false)
-		afterOutage := meter()
 		wg.Wait()
 		end := meter()
 		net.close()
@@ -189,17 +198,18 @@ func throughOutage(t *testing.T, m mode, callers, payouts int) (f figures) {
 				t.Fatalf("a 429 was provoked, %v after the outage began", r.Time.Sub(fell))
 			}
 		}
-		n := float64(payouts)
-		f.conns, f.goroutines = net.peakConns, net.peakGoroutines-idle
+		n := float64(payouts / 2)
+		f.payouts, f.conns, f.goroutines = payouts, net.peakConns, net.peakGoroutines-idle
 		f.steady, f.steadyPeak = net.rate(steady, fell.Sub(steady))
 		f.down, _ = net.rate(fell, outage)
 		f.back, _ = net.rate(fell.Add(outage), 10*time.Second)
 		_, f.backPeak = net.rate(fell.Add(outage), time.Minute)
-		f.micros = (beforeOutage.wall - start.wall + end.wall - afterOutage.wall).Seconds() * 1e6 / n
-		f.allocated = float64(beforeOutage.allocated-start.allocated+end.allocated-afterOutage.allocated) / n
+		f.micros = (beforeOutage.wall - start.wall).Seconds() * 1e6 / n
+		f.allocated = float64(beforeOutage.allocated-start.allocated) / n
+		f.whole = usage{end.wall - start.wall, end.allocated - start.allocated}
 		with := liveHeap()
 		pay = nil
-		f.kept = (with - liveHeap()) / n
+		f.kept = with - liveHeap()
 		runtime.KeepAlive(net) // and the sandbox behind it
 	})
 	return f
@@ -232,20 +242,25 @@ func (f figures) check(t *testing.T, m mode, callers int, first figures) {
 	if f.down > float64(callers) {
 		t.Errorf("%.0f tries a second during the outage, from %d callers", f.down, callers)
 	}
-	if f.allocated > 1.5*first.allocated || f.kept > 1.5*first.kept {
-		t.Errorf("a payout allocates %.0f bytes and keeps %.0f; in the first run, %.0f and %.0f", f.allocated, f.kept, first.allocated, first.kept)
+	if f.allocated > 1.5*first.allocated {
+		t.Errorf("a payout allocates %.0f bytes, and %.0f in the first run", f.allocated, first.allocated)
+	}
+	if limit := 1.5 * float64(f.payouts) / float64(first.payouts); float64(f.whole.allocated) > limit*float64(first.whole.allocated) || f.kept > limit*first.kept {
+		t.Errorf("the run allocates %d bytes and keeps %.0f; the first, %d and %.0f", f.whole.allocated, f.kept, first.whole.allocated, first.kept)
 	}
 }
 
 func TestOutage(t *testing.T) {
 	callers, sizes := *fullCallers, *fullSizes
 	if !*full {
-		callers, sizes = 8, "80,320"
+		callers, sizes = 4, "40,200"
 	}
 	load := table.New(fmt.Sprintf("%d callers through a ten-minute outage. Rates are requests a second to the provider.", callers),
 		"Mode", "Payouts", "Connections", "Goroutines", "Steady rate", "Steady peak", "Rate in the outage", "Rate on return", "Peak on return")
-	cost := table.New("The same runs, for each payout, and against the mode's first run.",
-		"Mode", "Payouts", "Wall time, µs", "Ratio", "Allocated bytes", "Ratio", "Kept bytes", "Ratio")
+	cost := table.New("The same runs, for each payout before the outage, and against the mode's first run.",
+		"Mode", "Payouts", "Wall time, µs", "Ratio", "Allocated bytes", "Ratio")
+	whole := table.New("The same runs as a whole, and the bytes allocated by a try in each half of the outage.",
+		"Mode", "Payouts", "Wall time, s", "Allocated, MB", "Kept, MB", "Early try", "Late try")
 	for _, m := range modes {
 		var first figures
 		for size := range strings.SplitSeq(sizes, ",") {
@@ -261,13 +276,16 @@ func TestOutage(t *testing.T) {
 				f.check(t, m, callers, first)
 				load.Row("%s | %d | %d | %d | %.1f | %d | %.1f | %.1f | %d",
 					m.name, payouts, f.conns, f.goroutines, f.steady, f.steadyPeak, f.down, f.back, f.backPeak)
-				cost.Row("%s | %d | %.0f | %.2f | %.0f | %.2f | %.0f | %.2f", m.name, payouts,
-					f.micros, f.micros/first.micros, f.allocated, f.allocated/first.allocated, f.kept, f.kept/first.kept)
+				cost.Row("%s | %d | %.0f | %.2f | %.0f | %.2f", m.name, payouts,
+					f.micros, f.micros/first.micros, f.allocated, f.allocated/first.allocated)
+				whole.Row("%s | %d | %.1f | %.0f | %.1f | %.0f | %.0f", m.name, payouts,
+					f.whole.wall.Seconds(), float64(f.whole.allocated)/1e6, f.kept/1e6, f.earlyTry, f.lateTry)
 			})
 		}
 	}
 	if *full {
 		load.Print()
 		cost.Print()
+		whole.Print()
 	}
 }
