@@ -227,7 +227,7 @@ func wantPaidOnce(t *testing.T, box *sandbox.Sandbox, payouts int) {
 
 // check holds a run to its bounds, and to the first and smallest run.
 func (f figures) check(t *testing.T, m mode, callers int, first figures) {
-	conns := m.hosts * callers
+	conns := m.hosts * callers * 5 / 4 // net/http finishes a dial that a freed connection has made needless
 	if f.conns > conns {
 		t.Errorf("%d connections, from %d callers to %d hosts", f.conns, callers, m.hosts)
 	}
