@@ -95,14 +95,19 @@ func (s *tally) add(f fate) {
 var contenders = []struct {
 	name   string
 	client client
-	// Whether it must pay each payout once and say so: on the real Knot, and on one that keeps its word.
-	flawless, flawlessOnWord bool
+	// promise, if set, reports whether a fate is one that the client allows itself.
+	promise func(f fate, keepsWord bool) bool
 }{
 	{name: "go-retryablehttp, no key", client: keyless},
 	{name: "follows Knot's page", client: followsThePage},
 	{name: "always keeps its key", client: keepsItsKey},
-	{name: "payonce, `TrustAPI`", client: trusting, flawlessOnWord: true},
-	{name: "payonce, `SolanaRPC`", client: checking, flawless: true, flawlessOnWord: true},
+	{name: "payonce, `TrustAPI`", client: trusting, promise: func(f fate, keepsWord bool) bool {
+		// It may end unknown: its doubt outlasts an error that Knot has cached under the key.
+		return !keepsWord || f.payments <= 1 && !f.misreported
+	}},
+	{name: "payonce, `SolanaRPC`", client: checking, promise: func(f fate, _ bool) bool {
+		return f == fate{payments: 1, last: paid}
+	}},
 }
 
 func TestSafety(t *testing.T) {
@@ -122,7 +127,7 @@ func TestSafety(t *testing.T) {
 			for payout := range n {
 				f := runJob(t, c.client, script(payout), ways...)
 				sum.add(f)
-				if (c.flawless || c.flawlessOnWord && keepsWord) && f != (fate{payments: 1, last: paid}) {
+				if c.promise != nil && !c.promise(f, keepsWord) {
 					t.Errorf("%s, %s: payout %d of seed %d ended %+v under %v", knot, c.name, payout, *seed, f, script(payout))
 				}
 			}

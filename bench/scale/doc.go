@@ -26,6 +26,7 @@
 //   - Rates count all that the client tries to send to the provider. The steady rate is
 //     taken while the second quarter of the records is begun. The rates after the
 //     return are the mean of the first 10 seconds, and the busiest second of the first 60.
+//   - The longest job runs from a record's first call to its last, in simulated time.
 //   - Wall time and allocated bytes are the whole process's, the sandbox's included. Those for each
 //     payout are taken before the outage, whose fixed cost would flatter the larger run.
 //   - Kept bytes are the live heap that goes when the client and its journal are dropped.

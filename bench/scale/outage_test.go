@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,8 +29,8 @@ var (
 const (
 	outage  = 10 * time.Minute
 	jobWait = 10 * time.Second
-	// jobLife ends a job that would call for ever.
-	jobLife = 24 * time.Hour
+	// jobLife ends a job that would call for ever, before the sandbox's token expires.
+	jobLife = 6 * 24 * time.Hour
 )
 
 // A payer pays the record with this number.
@@ -134,6 +135,7 @@ func liveHeap() float64 {
 // figures are those of one run. The package's doc defines them.
 type figures struct {
 	payouts              int
+	longest              time.Duration
 	conns, goroutines    int
 	steady, down, back   float64 // requests a second
 	steadyPeak, backPeak int
@@ -156,6 +158,7 @@ func throughOutage(t *testing.T, m mode, callers, payouts int) (f figures) {
 
 		quarter, half := make(chan struct{}), make(chan struct{})
 		var begun atomic.Int64
+		longest := make([]time.Duration, callers)
 		var wg sync.WaitGroup
 		start := meter()
 		for caller := range callers {
@@ -168,9 +171,11 @@ func throughOutage(t *testing.T, m mode, callers, payouts int) (f figures) {
 					case payouts / 2:
 						close(half)
 					}
+					began := time.Now()
 					if err := job(t.Context(), pay, n); err != nil {
 						t.Error(err)
 					}
+					longest[caller] = max(longest[caller], time.Since(began))
 				}
 			})
 		}
@@ -200,6 +205,7 @@ func throughOutage(t *testing.T, m mode, callers, payouts int) (f figures) {
 		}
 		n := float64(payouts / 2)
 		f.payouts, f.conns, f.goroutines = payouts, net.peakConns, net.peakGoroutines-idle
+		f.longest = slices.Max(longest)
 		f.steady, f.steadyPeak = net.rate(steady, fell.Sub(steady))
 		f.down, _ = net.rate(fell, outage)
 		f.back, _ = net.rate(fell.Add(outage), 10*time.Second)
@@ -256,7 +262,7 @@ func TestOutage(t *testing.T) {
 		callers, sizes = 4, "40,200"
 	}
 	load := table.New(fmt.Sprintf("%d callers through a ten-minute outage. Rates are requests a second to the provider.", callers),
-		"Mode", "Payouts", "Connections", "Goroutines", "Steady rate", "Steady peak", "Rate in the outage", "Rate on return", "Peak on return")
+		"Mode", "Payouts", "Connections", "Goroutines", "Steady rate", "Steady peak", "Rate in the outage", "Rate on return", "Peak on return", "Longest job")
 	cost := table.New("The same runs, for each payout before the outage, and against the mode's first run.",
 		"Mode", "Payouts", "Wall time, µs", "Ratio", "Allocated bytes", "Ratio")
 	whole := table.New("The same runs as a whole, and the bytes allocated by a try in each half of the outage.",
@@ -274,8 +280,8 @@ func TestOutage(t *testing.T) {
 					first = f
 				}
 				f.check(t, m, callers, first)
-				load.Row("%s | %d | %d | %d | %.1f | %d | %.1f | %.1f | %d",
-					m.name, payouts, f.conns, f.goroutines, f.steady, f.steadyPeak, f.down, f.back, f.backPeak)
+				load.Row("%s | %d | %d | %d | %.1f | %d | %.1f | %.1f | %d | %v",
+					m.name, payouts, f.conns, f.goroutines, f.steady, f.steadyPeak, f.down, f.back, f.backPeak, f.longest.Round(time.Second))
 				cost.Row("%s | %d | %.0f | %.2f | %.0f | %.2f", m.name, payouts,
 					f.micros, f.micros/first.micros, f.allocated, f.allocated/first.allocated)
 				whole.Row("%s | %d | %.1f | %.0f | %.1f | %.0f | %.0f", m.name, payouts,
