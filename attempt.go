@@ -83,7 +83,7 @@ func (a *attempt) send(ctx context.Context, c *call) {
 	default:
 		a.ending, a.fault = EndingUnanswered, err
 	}
-	a.Duration = time.Since(now)
+	a.Duration, a.fault = time.Since(now), orEnded(ctx, a.fault)
 }
 
 // failedToConnect reports whether err comes from DNS, dialling or a TLS

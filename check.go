@@ -182,7 +182,7 @@ func (c *client) ownerOf(ctx context.Context, reference string) (Row, error) {
 	case errors.Is(err, ErrNotFound):
 		return Row{}, nil
 	case err != nil:
-		return Row{}, journalError(err)
+		return Row{}, journalError(orEnded(ctx, err))
 	}
 	return row, nil
 }

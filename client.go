@@ -302,6 +302,7 @@ func (p *payment) after(ctx context.Context, a *attempt, next *standing) error {
 	if a.err != nil {
 		event.Why = a.err.Error()
 	}
+	h.foldHistory()
 	return p.rail.follow(ctx, h, a, next)
 }
 

@@ -140,6 +140,9 @@ func newAPI(name, baseURL string, base http.RoundTripper, retry RetryPolicy) (*a
 	if u.User != nil || strings.ContainsAny(baseURL, "?#") {
 		return nil, "", invalidf("BaseURL: it must have no user, query or fragment")
 	}
+	if err := checkBase("HTTPTransport", base); err != nil {
+		return nil, "", err
+	}
 	retry, err = retry.withDefaults()
 	a := &api{name: name, url: strings.TrimRight(u.String(), "/"), base: orPool(base), retry: retry, pacer: newPacer()}
 	return a, strings.ToLower(u.Hostname()), err

@@ -57,6 +57,10 @@ type Event struct {
 	Outcome    Outcome   `json:"outcome"` // the record's, afterwards
 	By         string    `json:"by,omitempty"`
 	Why        string    `json:"why,omitempty"`
+
+	// Repeats counts the attempts just before this one that ended alike, and have
+	// no event of their own. It is zero until a history has 32 events.
+	Repeats int `json:"repeats,omitempty"`
 }
 
 // Lookup returns a record's entry, or [ErrNotFound] if this journal never saw it.

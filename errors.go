@@ -242,8 +242,30 @@ func orNil(e *Error) error {
 	return e
 }
 
-// ended returns why ctx has ended, or nil. The error matches ctx.Err too, whatever cause its owner gave.
-func ended(ctx context.Context) error { return after(ctx.Err(), context.Cause(ctx)) }
+// ended returns why ctx has ended, or nil. It leaves out a cause that comes of
+// another call, as in an errgroup: that says nothing about this one.
+func ended(ctx context.Context) error {
+	if ctx.Err() == nil {
+		return nil
+	}
+	cause := context.Cause(ctx)
+	_, foreign := errors.AsType[*Error](cause)
+	for _, sentinel := range append(outcomeSentinels[:], ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid) {
+		foreign = foreign || errors.Is(cause, sentinel)
+	}
+	if foreign {
+		return ctx.Err()
+	}
+	return after(ctx.Err(), cause)
+}
+
+// orEnded returns err, unless that is only the end of ctx as someone else reports it.
+func orEnded(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		return ended(ctx)
+	}
+	return err
+}
 
 // after joins what ended a call with the trouble that came before it. Either may be nil.
 func after(end, trouble error) error {

@@ -159,10 +159,10 @@ func (h *hold) owns(tx *txReply) bool {
 	return h.Reference == tx.ID || h.Reference == "" && tx.SequenceID == h.sequenceID()
 }
 
-// observe takes in a fresh read of the record's transaction. A final outcome gives way only to a payment.
+// observe takes in a fresh read of the record's transaction. Nothing undoes a payment.
 func (h *hold) observe(tx *txReply) {
 	outcome := tx.Status.Outcome()
-	if h.Outcome == Succeeded || h.Outcome == Failed && outcome != Succeeded {
+	if h.Outcome == Succeeded {
 		return
 	}
 	tx.SequenceID = h.sequenceID()

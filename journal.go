@@ -71,7 +71,7 @@ func (c *client) load(ctx context.Context, by Column, value string) (*hold, erro
 	if errors.Is(err, ErrNotFound) {
 		return nil, ErrNotFound
 	} else if err != nil {
-		return nil, journalError(err)
+		return nil, journalError(orEnded(ctx, err))
 	}
 	h := &hold{journal: c.journal, lease: leaseFor(c.api.retry), row: row, lane: row.Lane}
 	if h.state, err = decodeState(c.journal, row); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shopspring/decimal"
+
 	"github.com/payonce/payonce/internal/solana"
 )
 
@@ -70,7 +72,7 @@ func readAction(operation string, a *attempt) (r actionReply, err error) {
 		if !isName(d.Signature) {
 			return r, errors.New("it has no signature")
 		}
-		r.Reference, r.ExplorerURL = d.Signature, webLink(d.ExplorerURL)
+		r.Reference, r.ExplorerURL = d.Signature, webLink(a.secrets().hide(d.ExplorerURL))
 	case !isName(d.PositionID):
 		return r, errors.New("it has no positionId")
 	case operation == opAddLiquidity:
@@ -90,7 +92,7 @@ func (r *actionReply) compare(s *state, a *attempt) {
 	echoed, _, _ := strings.Cut(string(d.Amount), " ") // "1.5 SOL"
 	r.Delivered = amount
 	if d.AmountSent.differs(amount) {
-		r.Delivered = plain(d.AmountSent.decimal())
+		r.Delivered = plain(decimal.Max(d.AmountSent.decimal(), decimal.Zero))
 	}
 	show := func(echo string) string { return printable(a.secrets().hide(echo)) }
 	switch mint := s.field("Mint"); {
@@ -100,12 +102,12 @@ func (r *actionReply) compare(s *state, a *attempt) {
 		r.Mismatch, r.Delivered = "its Mint is "+show(string(d.Mint)), ""
 	case number(echoed).differs(amount):
 		r.Mismatch = "its Amount is " + show(echoed)
-	case r.Delivered != amount && d.AmountSent.decimal().GreaterThan(number(amount).decimal()):
+	case r.Delivered != amount && d.AmountSent.decimal().GreaterThan(s.amount()):
 		r.Mismatch = "its Amount is " + r.Delivered
 	case r.Delivered != amount:
 		r.Short = true
 	case d.FeeMode == "deducted":
-		r.Short, r.Delivered = true, plain(lessFee(number(amount).decimal(), mint))
+		r.Short, r.Delivered = true, plain(decimal.Max(lessFee(s.amount(), mint), decimal.Zero))
 	}
 }
 

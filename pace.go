@@ -3,6 +3,7 @@ package payonce
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strconv"
@@ -59,7 +60,7 @@ func readAllowance(header http.Header, now time.Time) allowance {
 	return a
 }
 
-// An allowanceError says that a request would have to queue for this long, past its deadline.
+// An allowanceError says that a request would have to queue past its deadline, and when to come back.
 type allowanceError time.Duration
 
 func (allowanceError) Error() string {
@@ -115,7 +116,8 @@ func (p *pacer) wait(ctx context.Context, deadline time.Time) (place, error) {
 		case delay == 0:
 			return at, nil
 		case !now.Before(deadline), certain && !now.Add(delay).Before(deadline):
-			return place{}, allowanceError(delay)
+			// Callers who all came back as the window opens would all run out of time again.
+			return place{}, allowanceError(delay + rand.N(rateWindow/2))
 		}
 		select {
 		case <-time.After(delay):

@@ -265,6 +265,25 @@ func TestBadResolutions(t *testing.T) {
 	})
 }
 
+func TestAnOutageDoesNotGrowTheHistory(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Knot.SetDown(true)
+		for range 100 {
+			_, _ = w.trusting().Transfer(w.Context(), payout("1"))
+		}
+		w.box.Knot.SetDown(false)
+		_, err := w.trusting().Transfer(w.Context(), payout("1"))
+		w.must(err)
+		history, attempts := w.entry("1").History, 0
+		for _, e := range history {
+			attempts += 1 + e.Repeats
+		}
+		if len(history) != 33 || attempts != 501 || history[32].Ending != payonce.EndingAccepted {
+			w.Errorf("%d events count %d attempts", len(history), attempts)
+		}
+	})
+}
+
 func TestLookupAndList(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.box.Knot.Script(sandbox.FailBeforePaying)

@@ -118,6 +118,21 @@ func (s *state) settle(outcome Outcome, r result, how Event) {
 	s.History = append(s.History, how)
 }
 
+// longHistory is the length past which attempts that end alike share an event.
+const longHistory = 32
+
+// foldHistory keeps an outage from growing the record, and so every write of it, without end.
+func (s *state) foldHistory() {
+	n := len(s.History)
+	if n <= longHistory {
+		return
+	}
+	if before, last := s.History[n-2], s.History[n-1]; before.Ending == last.Ending && before.HTTPStatus == last.HTTPStatus && before.Outcome == last.Outcome {
+		last.Repeats = before.Repeats + 1
+		s.History = append(s.History[:n-2], last)
+	}
+}
+
 func decodeState(from Journal, row Row) (s state, err error) {
 	var fault string
 	switch err := json.Unmarshal(row.Data, &s); {

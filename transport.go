@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/google/uuid"
+	"github.com/hashicorp/go-retryablehttp"
 )
 
 // A Transport is an [http.RoundTripper] that retries a request only where the
@@ -82,6 +83,9 @@ func (b *bareCall) prepare(t *Transport, req *http.Request) (own *http.Request, 
 		if c.body, err = readBody(req.Body, req.ContentLength); err != nil {
 			return nil, invalidf("request body: %v", err)
 		}
+	}
+	if err := checkBase("Base", t.Base); err != nil {
+		return nil, err
 	}
 	if b.api.retry, err = t.Retry.withDefaults(); err != nil {
 		return nil, err
@@ -172,6 +176,15 @@ var pool = &http.Transport{
 	IdleConnTimeout:     90 * time.Second,
 	ForceAttemptHTTP2:   true,
 	HTTP2:               &http.HTTP2Config{SendPingTimeout: 15 * time.Second}, // or one dead connection would take every attempt
+}
+
+// checkBase refuses the transports that are known to retry: their sends would go behind the rules' back.
+func checkBase(field string, base http.RoundTripper) error {
+	switch base.(type) {
+	case *Transport, *retryablehttp.RoundTripper:
+		return invalidf("%s: it must not retry, and a %T does", field, base)
+	}
+	return notNilPointer(field, base)
 }
 
 func orPool(base http.RoundTripper) http.RoundTripper {

@@ -1,6 +1,7 @@
 package solana
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -66,7 +67,7 @@ func (h *History) Find(ctx context.Context, s Search) ([]*Transaction, error) {
 	case h.turn <- struct{}{}:
 		defer func() { <-h.turn }()
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return nil, ctx.Err()
 	}
 	if err := h.cover(ctx, s.After, max(s.Reach, s.After), arrived); err != nil {
 		return nil, err
@@ -194,9 +195,9 @@ func (h *History) scan(ctx context.Context, before string, floor, reach uint64) 
 }
 
 func wholePage(page []*entry) bool {
-	return !slices.ContainsFunc(page, func(e *entry) bool {
-		return e == nil || e.Slot == 0 || e.Err == nil || !IsSignature(e.Signature)
-	})
+	unreadable := func(e *entry) bool { return e == nil || e.Slot == 0 || e.Err == nil || !IsSignature(e.Signature) }
+	newestFirst := func(a, b *entry) int { return cmp.Compare(b.Slot, a.Slot) }
+	return !slices.ContainsFunc(page, unreadable) && slices.IsSortedFunc(page, newestFirst)
 }
 
 // reachesBack tells a list that has ended from one that was pruned.
