@@ -131,6 +131,7 @@ func FuzzKnotsReply(f *testing.F) {
 	fuzzReplies(f, (*world).judgeKnot,
 		knotPaid(`"explorerUrl":"https://solscan.io/tx/sig1","amount":"25","amountSent":25,"feeMode":"added","mint":null,"recipient":"`+alice+`",`),
 		knotPaid(`"amount":"25 USDC","amountSent":24.65,"feeMode":"deducted",`),
+		knotPaid(`"amountSent":-5,`),
 		`{"status":true,"data":{"cached":true,"originalResponse":`+knotPaid(`"mint":"USDT",`)+`}}`,
 		`{"status":false,"message":"Liquidity provision is not configured","data":{"code":"IDEMPOTENCY_CONFLICT"}}`,
 		`{"success":false,"error":{"name":"ZodError","message":"[{\"path\":[\"to\",0],\"message\":\"Too short\"}]"}}`,
