@@ -58,7 +58,10 @@ func TestAnotherCallsOutcomeDoesNotShowThrough(t *testing.T) {
 			w.box.Knot.Script(sandbox.Hang)
 			_, err := w.trusting().Transfer(ctx, payout("1"))
 			w.wantPaid(1)
-			wantError(w, err, payonce.Unknown, retryable, context.Canceled, errDisk)
+			wantError(w, err, payonce.Unknown, retryable, context.Canceled)
+			if strings.Contains(err.Error(), errDisk.Error()) {
+				w.Fatalf("it tells of the other call: %v", err)
+			}
 		})
 	}
 }

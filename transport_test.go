@@ -62,6 +62,7 @@ func TestRoundTripRefusesABadRequestUnsent(t *testing.T) {
 		"Idempotency-Key":   func(r request, _ transport, _ *countedBody) { r.Header.Set("Idempotency-Key", "a\r\nb") },
 		"unexpected EOF":    func(r request, _ transport, _ *countedBody) { r.ContentLength = 1000 },
 		"Content-Length":    func(r request, _ transport, _ *countedBody) { r.ContentLength = 3 },
+		"must not retry":    func(_ request, t transport, _ *countedBody) { t.Base = &payonce.Transport{Base: t.Base} },
 		"Style":             func(_ request, t transport, _ *countedBody) { t.Style = 3 },
 		"Retry.MaxAttempts": func(_ request, t transport, _ *countedBody) { t.Retry.MaxAttempts = -1 },
 		errDisk.Error():     func(_ request, _ transport, b *countedBody) { b.Reader = iotest.ErrReader(errDisk) },
