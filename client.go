@@ -153,19 +153,11 @@ func (c *client) pay(ctx context.Context, o *order) (*state, error) {
 	p := &payment{client: c, order: o, id: o.record.SequenceID()}
 	cause := o.invalid
 	if cause == nil {
-		cause = untilNotRaced(func() error { return p.run(ctx) })
+		cause = untilNotRaced(ctx, func() error { return p.run(ctx) })
 	}
 	s, err := p.report(ctx, cause)
 	c.logOutcome(ctx, p.id, o.operation, s, err)
 	return s, orNil(err)
-}
-
-func untilNotRaced(f func() error) error {
-	for {
-		if err := f(); !errors.Is(err, errRaced) {
-			return err
-		}
-	}
 }
 
 // run takes the record, does what is left to do for it, and saves the result.

@@ -134,7 +134,7 @@ func (r *finrockRail) remember(ctx context.Context, tx *txReply) (flaw, err erro
 	} else if !errors.Is(err, ErrNotFound) {
 		return nil, err
 	}
-	err = untilNotRaced(func() error {
+	err = untilNotRaced(ctx, func() error {
 		h, err := r.acquire(ctx, id, func(*hold) error { return nil })
 		if err != nil || h.isNew() || !h.owns(tx) || r.home.differs(&h.state, true) != nil {
 			return err

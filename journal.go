@@ -117,6 +117,17 @@ func (c *client) acquire(ctx context.Context, id string, admit func(*hold) error
 	}
 }
 
+// untilNotRaced starts f over for as long as another worker writes first.
+func untilNotRaced(ctx context.Context, f func() error) error {
+	err := f()
+	if errors.Is(err, errRaced) {
+		for waits := leaseWaits(); errors.Is(err, errRaced) && sleep(ctx, waits()) == nil; {
+			err = f()
+		}
+	}
+	return err
+}
+
 // leaseWaits paces the reads of a record that another worker holds.
 func leaseWaits() func() time.Duration { return doubling(5*time.Millisecond, time.Second, 0.5) }
 

@@ -69,7 +69,7 @@ func (c *client) operate(ctx context.Context, record Record, word *Resolution) (
 	ctx, cancel := context.WithTimeoutCause(ctx, c.api.retry.MaxElapsed, errElapsed)
 	defer cancel()
 	id := record.SequenceID()
-	err = untilNotRaced(func() error { return c.examine(ctx, id, word) })
+	err = untilNotRaced(ctx, func() error { return c.examine(ctx, id, word) })
 
 	ctx, cancel = detach(ctx, rereadTimeout)
 	defer cancel()

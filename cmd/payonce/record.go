@@ -44,6 +44,7 @@ type event struct {
 	Outcome    payonce.Outcome `json:"outcome"`
 	By         string          `json:"by"`
 	Why        string          `json:"why"`
+	Repeats    int             `json:"repeats"`
 }
 
 var wordBreak = regexp.MustCompile(`([a-z\d])([A-Z])`)
@@ -61,7 +62,7 @@ func recordOf(e *payonce.Entry) record {
 		r.Payload[strings.ToLower(wordBreak.ReplaceAllString(f.Name, "${1}_$2"))] = f.Value
 	}
 	for _, h := range e.History {
-		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why})
+		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why, h.Repeats})
 	}
 	return r
 }

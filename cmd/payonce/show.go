@@ -97,10 +97,15 @@ func happening(h payonce.Event) string {
 		return "resolved by " + h.By
 	case h.Key == "":
 		return "checked"
-	case h.HTTPStatus != 0:
-		return fmt.Sprintf("sent: %s (%d)", h.Ending, h.HTTPStatus)
 	}
-	return "sent: " + string(h.Ending)
+	sent := "sent"
+	if h.Repeats > 0 {
+		sent = fmt.Sprintf("sent %d times", h.Repeats+1)
+	}
+	if h.HTTPStatus != 0 {
+		return fmt.Sprintf("%s: %s (%d)", sent, h.Ending, h.HTTPStatus)
+	}
+	return sent + ": " + string(h.Ending)
 }
 
 // nextCommand adds to the entry's advice what this command can do about it.
