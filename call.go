@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
@@ -16,8 +19,8 @@ const keyHeader = "Idempotency-Key"
 
 // An api is a server, and how requests reach it.
 type api struct {
-	name    string // for errors
-	url     string
+	name    string   // for errors
+	url     *url.URL // nil under a bare Transport
 	base    http.RoundTripper
 	retry   RetryPolicy
 	pacer   *pacer // nil: not paced
@@ -40,6 +43,8 @@ type guard interface {
 type call struct {
 	*api
 	standing
+	req      http.Request // its header and body are kept apart, as each attempt has its own
+	header   http.Header  // a caller's, which must not change; nil in a request of the client's own
 	body     []byte
 	firstKey string
 
@@ -53,25 +58,23 @@ type call struct {
 	waits    func() time.Duration
 	wait     time.Duration
 	last     *attempt
-	keys     []string
+	oldKeys  []string
 	halt     error // what ended the call, other than its last attempt
 
-	// The loop's parts are kept here to spare their allocations.
+	// These are kept here to spare their allocations.
 	loop    retryablehttp.Client
 	inner   http.Client
 	request retryablehttp.Request
+	first   attempt
 }
 
 // do sends a request of the client's own to a path of the API.
 func (c *call) do(ctx context.Context, method, path string) error {
-	req, err := http.NewRequestWithContext(ctx, method, c.url+path, nil)
-	if err != nil {
-		return c.secrets.clean(err)
-	}
-	if c.body != nil {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	return c.run(req)
+	u := *c.url
+	u.RawPath = u.EscapedPath() + path
+	u.Path, _ = url.PathUnescape(u.RawPath) // both parts are escaped
+	c.req = *(&http.Request{Method: method, URL: &u, Host: u.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}).WithContext(ctx)
+	return c.run()
 }
 
 // encode returns the body of a request, whose fields have been checked.
@@ -93,21 +96,22 @@ func accepting(read func(*attempt) error) func(*attempt) {
 }
 
 // run makes attempts until the rules or the policy say stop. It returns nil if
-// the last one was accepted; c.last and c.standing have the rest. It takes the
-// body from c, and does not change req.
-func (c *call) run(req *http.Request) error {
-	ctx := req.Context()
+// the last one was accepted; c.last and c.standing have the rest.
+func (c *call) run() error {
+	ctx := c.req.Context()
 	c.deadline = time.Now().Add(c.retry.MaxElapsed)
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(c.deadline) {
 		c.deadline = deadline
 	}
 
 	c.inner.Transport = c // has no CloseIdleConnections, which the loop would call on the shared pool
-	c.request.Request = req
+	c.req.Header, c.req.Body, c.req.RequestURI = noHeader, nil, ""
+	c.request.Request = &c.req
 	c.loop.HTTPClient = &c.inner
 	c.loop.RetryMax = math.MaxInt
-	c.loop.CheckRetry = func(context.Context, *http.Response, error) (bool, error) { return c.again, nil }
-	c.loop.Backoff = func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return c.wait }
+	c.loop.CheckRetry = func(_ context.Context, _ *http.Response, err error) (bool, error) {
+		return errors.Is(err, errAgain), nil
+	}
 	c.loop.ErrorHandler = retryablehttp.PassthroughErrorHandler
 	_, err := c.loop.Do(&c.request) //nolint:bodyclose // each attempt has closed its own
 
@@ -123,6 +127,12 @@ func (c *call) run(req *http.Request) error {
 	return after(c.halt, c.last.err)
 }
 
+// An attempt tells the loop only whether another follows.
+var errAgain, errOver = errors.New("again"), errors.New("over")
+
+// noHeader stands in the loop's request, whose header http.Client would copy for redirects.
+var noHeader = http.Header{}
+
 // RoundTrip makes one attempt and decides what follows. The loop is shown no
 // response but an accepted one, so it has no redirect to follow.
 func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -131,10 +141,10 @@ func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
 	a, err := c.try(req)
 	if err != nil {
 		c.halt = err
-		return nil, err
+		return nil, errOver
 	}
-	if c.last == nil || c.last.Key != a.Key {
-		c.keys = append(c.keys, a.Key)
+	if c.last != nil && c.last.Key != a.Key {
+		c.oldKeys = append(c.oldKeys, c.last.Key)
 	}
 	c.last = a
 
@@ -151,8 +161,11 @@ func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
 		a.Ending, a.Wait = a.ending, c.wait
 		c.onAttempt(a.Attempt)
 	}
-	if a.err != nil {
-		return nil, a.err
+	switch {
+	case c.again:
+		return nil, errAgain
+	case a.err != nil:
+		return nil, errOver
 	}
 	return a.resp, nil
 }
@@ -163,7 +176,10 @@ func (c *call) try(req *http.Request) (a *attempt, err error) {
 	if ctx.Err() != nil {
 		return nil, ended(ctx)
 	}
-	a = &attempt{Attempt: Attempt{Number: c.attempts() + 1, Key: c.firstKey}, deadline: c.deadline}
+	if a = &c.first; c.last != nil {
+		a = new(attempt)
+	}
+	a.Number, a.Key, a.deadline = c.attempts()+1, c.firstKey, c.deadline
 	if c.style == KnotStyle {
 		c.key = c.nextKey()
 		a.Key = freshKey(c.firstKey, c.key.Changes)
@@ -198,13 +214,20 @@ func (c *call) try(req *http.Request) (a *attempt, err error) {
 // dress gives the attempt its own copy of req, with its key and credentials.
 func (c *call) dress(a *attempt, req *http.Request, token string) error {
 	a.req = *req
-	newKey := c.style == KnotStyle && a.Key != "" && a.Key != req.Header.Get(keyHeader)
-	if !newKey && c.sign == nil {
-		return nil
+	a.req.Header = c.header
+	newKey := c.style == KnotStyle && a.Key != "" && a.Key != c.header.Get(keyHeader)
+	switch {
+	case c.header == nil:
+		a.req.Header = http.Header{}
+		maps.Copy(a.req.Header, req.Header) // what http.Client made of a password in the URL
+		if c.body != nil && c.url != nil {
+			a.req.Header["Content-Type"] = []string{"application/json"}
+		}
+	case newKey:
+		a.req.Header = c.header.Clone()
 	}
-	a.req.Header = req.Header.Clone()
 	if newKey {
-		a.req.Header.Set(keyHeader, a.Key)
+		a.req.Header[keyHeader] = []string{a.Key}
 	}
 	if c.sign == nil {
 		return nil
@@ -230,6 +253,7 @@ func (c *call) schedule(ctx context.Context, a *attempt) bool {
 		return false
 	}
 	c.wait = wait
+	c.loop.Backoff = func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return wait }
 	return true
 }
 
@@ -246,8 +270,8 @@ func (c *call) attempts() int {
 func (c *call) fail(subject string, outcome Outcome, cause error) *Error {
 	e := newError(subject, outcome, cause)
 	e.Attempts = c.attempts()
-	if c.firstKey != "" {
-		e.Keys = c.keys
+	if c.last != nil && c.last.Key != "" {
+		e.Keys = append(c.oldKeys, c.last.Key)
 	}
 	return e
 }

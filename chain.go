@@ -29,8 +29,8 @@ func newChainRail(k *knot, nodeURL string) (*chainRail, error) {
 		return nil, err
 	}
 	k.home.Mode = modeChain
-	node := &api{name: "the Solana node " + u.Host, url: u.String(), base: k.api.base, retry: k.api.retry, secrets: urlSecrets(u)}
-	return &chainRail{knot: k, node: node.ask, nodeHost: u.Host, nodeID: digest(node.url)}, nil
+	node := &api{name: "the Solana node " + u.Host, url: u, base: k.api.base, retry: k.api.retry, secrets: urlSecrets(u)}
+	return &chainRail{knot: k, node: node.ask, nodeHost: u.Host, nodeID: digest(u.String())}, nil
 }
 
 // ask is a solana.Node. Its POST is a read.

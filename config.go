@@ -144,7 +144,8 @@ func newAPI(name, baseURL string, base http.RoundTripper, retry RetryPolicy) (*a
 		return nil, "", err
 	}
 	retry, err = retry.withDefaults()
-	a := &api{name: name, url: strings.TrimRight(u.String(), "/"), base: orPool(base), retry: retry, pacer: newPacer()}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	a := &api{name: name, url: u, base: orPool(base), retry: retry, pacer: newPacer()}
 	return a, strings.ToLower(u.Hostname()), err
 }
 

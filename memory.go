@@ -51,22 +51,23 @@ func (m *MemoryJournal) Save(ctx context.Context, row Row) error {
 	if row.Version != old.Version+1 {
 		return ErrStale
 	}
-	for by, value := range row.columns() {
-		if other := m.rows[by][value]; other != nil && other != old {
+	was, now := old.columns(), row.columns()
+	for by, value := range now {
+		if value != was[by] && m.rows[by][value] != nil {
 			return ErrTaken
 		}
 	}
 
 	row.Created = old.Created
-	for by, value := range old.columns() {
-		delete(m.rows[by], value)
-	}
 	*old = row
-	for by, value := range row.columns() {
+	for by, value := range now {
+		if value == was[by] {
+			continue
+		}
 		if m.rows[by] == nil {
 			m.rows[by] = map[string]*Row{}
 		}
-		if value != "" {
+		if delete(m.rows[by], was[by]); value != "" {
 			m.rows[by][value] = old
 		}
 	}

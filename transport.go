@@ -46,9 +46,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := &b.call
 	c.api, c.style, c.read = &b.api, t.Style, isRead(req.Method)
 
-	own, err := b.prepare(t, req)
+	err := b.prepare(t, req)
 	if err == nil {
-		err = c.run(own)
+		err = c.run()
 	}
 	if a := c.last; a != nil && a.resp != nil && a.fault == nil && !c.again && (err == nil || !c.doubt) {
 		a.received.Reset(a.body)
@@ -72,34 +72,33 @@ func (t *Transport) CloseIdleConnections() {
 type bareCall struct {
 	call call
 	api  api
-	req  http.Request
+	room [256]byte // for a small body
 }
 
-// prepare takes the body and the key from req, and returns a copy for the loop.
-func (b *bareCall) prepare(t *Transport, req *http.Request) (own *http.Request, err error) {
+// prepare takes the body and the key from req.
+func (b *bareCall) prepare(t *Transport, req *http.Request) (err error) {
 	c := &b.call
 	if req.Body != nil {
 		defer req.Body.Close()
-		if c.body, err = readBody(req.Body, req.ContentLength); err != nil {
-			return nil, invalidf("request body: %v", err)
+		if c.body, err = readBody(req.Body, req.ContentLength, b.room[:0]); err != nil {
+			return invalidf("request body: %v", err)
 		}
 	}
 	if err := checkBase("Base", t.Base); err != nil {
-		return nil, err
+		return err
 	}
 	if b.api.retry, err = t.Retry.withDefaults(); err != nil {
-		return nil, err
+		return err
 	}
 	c.onAttempt = t.Retry.OnAttempt
 	if req.URL == nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
-		return nil, invalidf("request: its URL must be http or https, with a host")
+		return invalidf("request: its URL must be http or https, with a host")
 	}
-	b.req = *req
-	b.req.Body, b.req.RequestURI = nil, ""
+	c.req, c.header = *req, req.Header
 
 	switch {
 	case t.Style > FinrockStyle:
-		return nil, invalidf("Style %d: it must be KnotStyle, FinrockStyle or zero", t.Style)
+		return invalidf("Style %d: it must be KnotStyle, FinrockStyle or zero", t.Style)
 	case c.read:
 	case t.Style == KnotStyle:
 		err = b.takeKey()
@@ -111,16 +110,17 @@ func (b *bareCall) prepare(t *Transport, req *http.Request) (own *http.Request, 
 			}
 		}
 	}
-	return &b.req, err
+	return err
 }
 
 func (b *bareCall) takeKey() error {
-	key := b.req.Header.Get(keyHeader)
-	for name, values := range b.req.Header {
+	c := &b.call
+	key := c.header.Get(keyHeader)
+	for name, values := range c.header {
 		// A key that was put straight into the map would otherwise go out beside ours.
 		if name != keyHeader && strings.EqualFold(name, keyHeader) && len(values) > 0 {
-			b.req.Header = b.req.Header.Clone()
-			delete(b.req.Header, name)
+			c.header = c.header.Clone()
+			delete(c.header, name)
 			key = values[0]
 		}
 	}
@@ -130,7 +130,7 @@ func (b *bareCall) takeKey() error {
 	case strings.ContainsFunc(key, unicode.IsControl):
 		return invalidf("%s %s: it has a control character", keyHeader, quote(key))
 	}
-	b.call.firstKey = key
+	c.firstKey = key
 	return nil
 }
 
