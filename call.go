@@ -65,7 +65,6 @@ type call struct {
 	loop    retryablehttp.Client
 	inner   http.Client
 	request retryablehttp.Request
-	first   attempt
 }
 
 // do sends a request of the client's own to a path of the API.
@@ -176,10 +175,7 @@ func (c *call) try(req *http.Request) (a *attempt, err error) {
 	if ctx.Err() != nil {
 		return nil, ended(ctx)
 	}
-	if a = &c.first; c.last != nil {
-		a = new(attempt)
-	}
-	a.Number, a.Key, a.deadline = c.attempts()+1, c.firstKey, c.deadline
+	a = &attempt{Attempt: Attempt{Number: c.attempts() + 1, Key: c.firstKey}, deadline: c.deadline}
 	if c.style == KnotStyle {
 		c.key = c.nextKey()
 		a.Key = freshKey(c.firstKey, c.key.Changes)

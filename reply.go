@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,8 +19,8 @@ const maxBody = 8 << 20
 
 var errTooLarge = fmt.Errorf("it is larger than %d MiB", maxBody>>20)
 
-// readBody reads all of body, which should have size bytes if size is positive. It may use room.
-func readBody(body io.Reader, size int64, room []byte) ([]byte, error) {
+// readBody reads all of body, which should have size bytes if size is positive.
+func readBody(body io.Reader, size int64) ([]byte, error) {
 	if size > maxBody {
 		return nil, errTooLarge
 	}
@@ -33,7 +32,7 @@ func readBody(body io.Reader, size int64, room []byte) ([]byte, error) {
 		return data, err
 	}
 	// One byte more than promised shows the end, or a body that is too long.
-	data := slices.Grow(room, int(size)+1)[:size+1]
+	data := make([]byte, size+1)
 	for n := 0; n < len(data); {
 		read, err := body.Read(data[n:])
 		n += read
@@ -58,7 +57,7 @@ func readReply(method string, resp *http.Response) ([]byte, error) {
 	if method == http.MethodHead || resp.StatusCode == http.StatusNotModified || resp.StatusCode < 200 { // the body of a 101 never ends
 		return nil, nil
 	}
-	body, err := readBody(resp.Body, resp.ContentLength, nil)
+	body, err := readBody(resp.Body, resp.ContentLength)
 	// Where closing the connection is all that ends a body, net/http cannot see a cut.
 	unframed := resp.Close && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0
 	if err == nil && unframed && strings.Contains(resp.Header.Get("Content-Type"), "json") &&

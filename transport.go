@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -42,7 +43,12 @@ type Transport struct {
 // Bound the time with req's context: [http.Client.Timeout] can reduce the error
 // to text. Treat any error that is not an *Error as Unknown.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	b := &bareCall{api: api{name: "the API", base: orPool(t.Base)}}
+	b := bareCalls.Get().(*bareCall)
+	defer func() {
+		*b = bareCall{}
+		bareCalls.Put(b)
+	}()
+	b.api.name, b.api.base = "the API", orPool(t.Base)
 	c := &b.call
 	c.api, c.style, c.read = &b.api, t.Style, isRead(req.Method)
 
@@ -72,15 +78,17 @@ func (t *Transport) CloseIdleConnections() {
 type bareCall struct {
 	call call
 	api  api
-	room [256]byte // for a small body
 }
+
+// bareCalls can be reused because all that outlives a RoundTrip is in its attempts.
+var bareCalls = sync.Pool{New: func() any { return new(bareCall) }}
 
 // prepare takes the body and the key from req.
 func (b *bareCall) prepare(t *Transport, req *http.Request) (err error) {
 	c := &b.call
 	if req.Body != nil {
 		defer req.Body.Close()
-		if c.body, err = readBody(req.Body, req.ContentLength, b.room[:0]); err != nil {
+		if c.body, err = readBody(req.Body, req.ContentLength); err != nil {
 			return invalidf("request body: %v", err)
 		}
 	}
