@@ -1,6 +1,7 @@
 package payonce
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -66,7 +67,7 @@ func parseAmount(text string) (decimal.Decimal, bool) {
 type number string
 
 func (n *number) UnmarshalJSON(data []byte) error {
-	if text := strings.Trim(string(data), `"`); text != "null" && len(text) <= maxExponent {
+	if text := bytes.Trim(data, `"`); string(text) != "null" && len(text) <= maxExponent {
 		*n = number(text)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
@@ -76,7 +77,7 @@ func (c *call) do(ctx context.Context, method, path string) error {
 	return c.run()
 }
 
-// encode returns the body of a request, whose fields have been checked.
+// encode returns the JSON of fields that have been checked.
 func encode[T any](fields T) []byte {
 	body, _ := json.Marshal(fields) // strings and numbers cannot fail
 	return body
@@ -270,6 +271,23 @@ func (c *call) fail(subject string, outcome Outcome, cause error) *Error {
 		e.Keys = append(c.oldKeys, c.last.Key)
 	}
 	return e
+}
+
+// spares keeps what holds a call for reuse. That is safe because all that may
+// outlive a call, such as its request and response, is in its attempts.
+type spares[T any] struct{ pool sync.Pool }
+
+func (s *spares[T]) get() *T {
+	if v, ok := s.pool.Get().(*T); ok {
+		return v
+	}
+	return new(T)
+}
+
+func (s *spares[T]) put(v *T) {
+	var zero T
+	*v = zero
+	s.pool.Put(v)
 }
 
 // A bufferedBody is a reply's body, already read.

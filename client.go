@@ -123,7 +123,7 @@ type order struct {
 // A payment is an order on its way.
 type payment struct {
 	*client
-	order *order
+	order order
 	id    string
 	payer account
 	hold  *hold
@@ -132,6 +132,8 @@ type payment struct {
 	outcome  Outcome // of the attempt just accepted
 	accepted result
 }
+
+var payments spares[payment]
 
 var (
 	errElapsed = fmt.Errorf("MaxElapsed has passed (%w)", context.DeadlineExceeded)
@@ -150,7 +152,9 @@ func (c *client) pay(ctx context.Context, o *order) (*state, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.api.retry.MaxElapsed, errElapsed)
 	defer cancel()
 
-	p := &payment{client: c, order: o, id: o.record.SequenceID()}
+	p := payments.get()
+	defer payments.put(p)
+	p.client, p.order, p.id = c, *o, o.record.SequenceID()
 	cause := o.invalid
 	if cause == nil {
 		cause = untilNotRaced(ctx, func() error { return p.run(ctx) })
@@ -172,7 +176,7 @@ func (p *payment) run(ctx context.Context) (err error) {
 
 // admit refuses a record that is tied to another payload or account.
 func (p *payment) admit(ctx context.Context, h *hold) (err error) {
-	o := p.order
+	o := &p.order
 	// A re-issue that was refused may be mended by Reissue alone, not by a job that still has the old payload.
 	afresh := h.isNew() || h.Outcome == NotExecuted && o.replaces == h.lastReplaced()
 	correcting := o.replaces != "" && !slices.Contains(h.Replaced, o.replaces)
@@ -206,7 +210,7 @@ func (o *order) differs(s *state) error {
 
 // drive answers from the journal if it can, then from evidence, and only then sends.
 func (p *payment) drive(ctx context.Context, h *hold) error {
-	o := p.order
+	o := &p.order
 	if o.reopen != nil {
 		if err := o.reopen(ctx, h); err != nil {
 			return err

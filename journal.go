@@ -2,7 +2,6 @@ package payonce
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -58,7 +57,7 @@ type hold struct {
 	current bool // the journal has this state, and no lease
 
 	writing chan struct{} // guards what follows against the renewal
-	saved   Row
+	saved   version
 	renewal *time.Timer
 }
 
@@ -189,12 +188,7 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 		h.current = lease == 0
 		return nil
 	}
-	h.Format = stateFormat
-	data, err := json.Marshal(&h.state)
-	if err != nil {
-		return journalError(err)
-	}
-	next := Row{Outcome: h.Outcome, Reference: h.Reference, Data: data, Lease: lease}
+	next := version{Row: Row{Outcome: h.Outcome, Reference: h.Reference, Lease: lease}, state: h.frozen()}
 	if lease > 0 && h.Outcome == NotExecuted {
 		next.Outcome = Unknown // the holder may send at any moment
 	}
@@ -203,7 +197,7 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 	}
 
 	if h.writing == nil {
-		h.writing, h.saved = make(chan struct{}, 1), h.row
+		h.writing, h.saved.Row = make(chan struct{}, 1), h.row
 	}
 	h.writing <- struct{}{}
 	defer func() { <-h.writing }()
@@ -223,11 +217,15 @@ func (h *hold) write(ctx context.Context, lease time.Duration) error {
 }
 
 // put stores the next version of the row. The caller holds h.writing.
-func (h *hold) put(ctx context.Context, next Row) error {
-	ctx, cancel := detach(ctx, writeTimeout)
-	defer cancel()
+func (h *hold) put(ctx context.Context, next version) (err error) {
 	next.ID, next.Version = h.saved.ID, h.saved.Version+1
-	err := h.journal.Save(ctx, next)
+	if memory, ok := h.journal.(*MemoryJournal); ok { // it needs neither bytes nor a timeout
+		err = memory.keep(next)
+	} else {
+		ctx, cancel := detach(ctx, writeTimeout)
+		defer cancel()
+		err = h.journal.Save(ctx, next.encoded())
+	}
 	if err == nil {
 		h.saved = next
 	}

@@ -19,24 +19,28 @@ var errLacking = errors.New("it lacks what it must hold")
 
 // An envelope is what Knot wraps around every reply but its validator's.
 type envelope[T any] struct {
-	Status json.RawMessage
-	Data   T
+	Status number `json:"status"`
+	Data   T      `json:"data"`
 }
 
-func (e envelope[T]) denied() bool { return string(e.Status) == "false" }
+func (e envelope[T]) denied() bool { return e.Status == "false" }
 
 // actionData is what the client needs from the reply to any money call.
 type actionData struct {
-	Signature, ExplorerURL, PositionID string
+	Signature   string `json:"signature"`
+	ExplorerURL string `json:"explorerUrl"`
+	PositionID  string `json:"positionId"`
 
 	// A transfer's echo.
-	Recipient, FeeMode string
-	Amount, AmountSent number
-	Mint               json.RawMessage
+	Recipient  string          `json:"recipient"`
+	FeeMode    string          `json:"feeMode"`
+	Amount     number          `json:"amount"`
+	AmountSent number          `json:"amountSent"`
+	Mint       json.RawMessage `json:"mint"`
 
 	// The replay of Knot's page. Its server sends a header instead.
-	Cached           bool
-	OriginalResponse json.RawMessage
+	Cached           bool            `json:"cached"`
+	OriginalResponse json.RawMessage `json:"originalResponse"`
 }
 
 // An actionReply is Knot's 2xx to a money call, or to a probe of its key.

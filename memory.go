@@ -14,7 +14,7 @@ import (
 // with no other process. It is for tests and demos.
 type MemoryJournal struct {
 	mu   sync.Mutex
-	rows [ByLane + 1]map[string]*Row // one index for each Column
+	rows [ByLane + 1]map[string]*version // one index for each Column
 }
 
 // NewMemoryJournal returns an empty journal.
@@ -25,13 +25,20 @@ func (m *MemoryJournal) Load(ctx context.Context, by Column, value string) (Row,
 	if err := ctx.Err(); err != nil {
 		return Row{}, err
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	row := m.rows[by][value]
-	if row == nil {
+	row, ok := m.find(by, value)
+	if !ok {
 		return Row{}, ErrNotFound
 	}
-	return row.snapshot(), nil
+	return row.encoded(), nil
+}
+
+func (m *MemoryJournal) find(by Column, value string) (version, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if row := m.rows[by][value]; row != nil {
+		return row.snapshot(), true
+	}
+	return version{}, false
 }
 
 // Save implements [Journal].
@@ -40,13 +47,17 @@ func (m *MemoryJournal) Save(ctx context.Context, row Row) error {
 		return err
 	}
 	row.Data = bytes.Clone(row.Data)
+	return m.keep(version{Row: row})
+}
+
+func (m *MemoryJournal) keep(row version) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
 	row.Updated = time.Now()
 	old := m.rows[ByID][row.ID]
 	if old == nil {
-		old = &Row{Created: row.Updated}
+		old = &version{Row: Row{Created: row.Updated}}
 	}
 	if row.Version != old.Version+1 {
 		return ErrStale
@@ -65,7 +76,7 @@ func (m *MemoryJournal) Save(ctx context.Context, row Row) error {
 			continue
 		}
 		if m.rows[by] == nil {
-			m.rows[by] = map[string]*Row{}
+			m.rows[by] = map[string]*version{}
 		}
 		if delete(m.rows[by], was[by]); value != "" {
 			m.rows[by][value] = old
@@ -81,7 +92,7 @@ func (m *MemoryJournal) List(ctx context.Context, filter Filter) iter.Seq2[Row, 
 			if ctx.Err() != nil {
 				break
 			}
-			if !yield(row, nil) {
+			if !yield(row.encoded(), nil) {
 				return
 			}
 		}
@@ -91,17 +102,17 @@ func (m *MemoryJournal) List(ctx context.Context, filter Filter) iter.Seq2[Row, 
 	}
 }
 
-func (m *MemoryJournal) matching(filter Filter) []Row {
+func (m *MemoryJournal) matching(filter Filter) []version {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var rows []Row
+	var rows []version
 	for _, row := range m.rows[ByID] {
 		wanted := len(filter.Outcomes) == 0 || slices.Contains(filter.Outcomes, row.Outcome)
 		if wanted && time.Since(row.Created) >= filter.OlderThan {
 			rows = append(rows, row.snapshot())
 		}
 	}
-	slices.SortFunc(rows, func(a, b Row) int {
+	slices.SortFunc(rows, func(a, b version) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
 	})
 	return rows
@@ -111,10 +122,8 @@ func (r *Row) columns() [ByLane + 1]string {
 	return [...]string{ByID: r.ID, ByReference: r.Reference, ByLane: r.Lane}
 }
 
-// snapshot is the stored row as a reader gets it.
-func (r *Row) snapshot() Row {
-	row := *r
-	row.Data = bytes.Clone(r.Data)
-	row.Lease = max(0, r.Lease-time.Since(r.Updated))
-	return row
+// snapshot returns a copy, with what is left of its lease.
+func (v version) snapshot() version {
+	v.Lease = max(0, v.Lease-time.Since(v.Updated))
+	return v
 }

@@ -206,7 +206,13 @@ func (p *pacer) done(at place, a *attempt) {
 }
 
 func (p *pacer) spend(until time.Time, n int) {
+	p.used += n
 	until = until.Add(rateSlack)
+	// Those that come back within half the slack of each other share an entry.
+	if last := len(p.spent) - 1; last >= 0 && until.Sub(p.spent[last].until).Abs() <= rateSlack/2 {
+		p.spent[last].n += n
+		return
+	}
 	i, _ := slices.BinarySearchFunc(p.spent, until, func(s spending, t time.Time) int {
 		if s.until.After(t) {
 			return 1
@@ -214,5 +220,4 @@ func (p *pacer) spend(until time.Time, n int) {
 		return -1 // after its equals, which is mostly the end
 	})
 	p.spent = slices.Insert(p.spent, i, spending{until, n})
-	p.used += n
 }

@@ -1,8 +1,10 @@
 package payonce
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -131,6 +133,27 @@ func (s *state) foldHistory() {
 		last.Repeats = before.Repeats + 1
 		s.History = append(s.History[:n-2], last)
 	}
+}
+
+// A version is a row whose Data may still be a state, as most versions are never read.
+type version struct {
+	Row
+	state *state // nobody changes it
+}
+
+// frozen returns a copy that later changes to s do not reach.
+func (s *state) frozen() *state {
+	c := *s
+	c.Format, c.History = stateFormat, slices.Clone(s.History)
+	return &c
+}
+
+// encoded returns the row with Data of its own.
+func (v version) encoded() Row {
+	if v.Data = bytes.Clone(v.Data); v.state != nil {
+		v.Data = encode(v.state)
+	}
+	return v.Row
 }
 
 func decodeState(from Journal, row Row) (s state, err error) {

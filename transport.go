@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
@@ -43,11 +42,8 @@ type Transport struct {
 // Bound the time with req's context: [http.Client.Timeout] can reduce the error
 // to text. Treat any error that is not an *Error as Unknown.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	b := bareCalls.Get().(*bareCall)
-	defer func() {
-		*b = bareCall{}
-		bareCalls.Put(b)
-	}()
+	b := bareCalls.get()
+	defer bareCalls.put(b)
 	b.api.name, b.api.base = "the API", orPool(t.Base)
 	c := &b.call
 	c.api, c.style, c.read = &b.api, t.Style, isRead(req.Method)
@@ -80,8 +76,7 @@ type bareCall struct {
 	api  api
 }
 
-// bareCalls can be reused because all that outlives a RoundTrip is in its attempts.
-var bareCalls = sync.Pool{New: func() any { return new(bareCall) }}
+var bareCalls spares[bareCall]
 
 // prepare takes the body and the key from req.
 func (b *bareCall) prepare(t *Transport, req *http.Request) (err error) {
