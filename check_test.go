@@ -1,9 +1,11 @@
 package payonce_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"sync"
@@ -193,6 +195,29 @@ func TestPrunedHistoryNeedsAnotherNode(t *testing.T) {
 
 		w.box.Solana.Restore()
 		_, err = w.checked().Transfer(w.Context(), payout("1"))
+		w.must(err)
+		w.wantPaid(1)
+	})
+}
+
+// The node gets its history back between the empty list and the question how far back it reaches.
+func TestHistoryThatComesBackInMidSearchIsNotMissed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		_, err := w.checked().Transfer(w.within(time.Second), payout("1"))
+		wantIs(w, err, payonce.ErrPending)
+		time.Sleep(time.Hour)
+		w.box.Solana.Prune()
+		_, err = w.checked(func(cfg *payonce.KnotConfig) {
+			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				if req.Body != nil {
+					body, _ := io.ReadAll(req.Body)
+					if req.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte("getFirstAvailableBlock")) {
+						w.box.Solana.Restore()
+					}
+				}
+				return w.box.RoundTrip(req)
+			})
+		}).Transfer(w.Context(), payout("1"))
 		w.must(err)
 		w.wantPaid(1)
 	})

@@ -33,6 +33,7 @@ type History struct {
 	entries   []*entry // oldest first; all there are in the slots above from, up to upTo
 	from      uint64
 	upTo      uint64
+	unsure    uint64 // up to this slot, the entries rest on a list that merely ended
 }
 
 type entry struct {
@@ -52,7 +53,8 @@ func NewHistory(node Node, wallet string) *History {
 // A Search asks for the transactions that did not fail, in the slots above After.
 type Search struct {
 	After uint64
-	Reach uint64 // the node must have reached this slot
+	// Reach is set in a proof of absence. The node must have reached this slot.
+	Reach uint64
 
 	// Only, if set, is the one signature that is wanted.
 	Only string
@@ -71,6 +73,11 @@ func (h *History) Find(ctx context.Context, s Search) ([]*Transaction, error) {
 	}
 	if err := h.cover(ctx, s.After, max(s.Reach, s.After), arrived); err != nil {
 		return nil, err
+	}
+	if s.Reach > 0 && s.After < h.unsure {
+		if err := h.confirm(ctx, s.After); err != nil {
+			return nil, err
+		}
 	}
 
 	var found []*Transaction
@@ -133,7 +140,7 @@ func (h *History) cover(ctx context.Context, after, reach, arrived uint64) error
 }
 
 func (h *History) reset(slot uint64) {
-	h.entries, h.from, h.upTo, h.refreshed = nil, slot, slot, 0
+	h.entries, h.from, h.upTo, h.unsure, h.refreshed = nil, slot, slot, 0, 0
 }
 
 // trim bounds the memory by what is still searched.
@@ -165,6 +172,27 @@ func (h *History) refresh(ctx context.Context, reach uint64) error {
 	return nil
 }
 
+// confirm lists the slots above after once more. A list that ended may have come
+// from a pruned node, and the word that nothing is pruned from another, or later.
+// So this time that word is asked for before the list as well.
+func (h *History) confirm(ctx context.Context, after uint64) error {
+	if err := h.reachesBack(ctx, after); err != nil {
+		return err
+	}
+	again, err := h.scan(ctx, "", after, h.upTo)
+	if err != nil {
+		return err
+	}
+	known := map[string]bool{}
+	for _, e := range h.entries {
+		known[e.Signature] = true
+	}
+	missed := slices.DeleteFunc(again, func(e *entry) bool { return known[e.Signature] || e.Slot > h.upTo })
+	h.entries, h.unsure = append(h.entries, missed...), after
+	slices.SortStableFunc(h.entries, func(a, b *entry) int { return cmp.Compare(a.Slot, b.Slot) })
+	return nil
+}
+
 // scan lists, oldest first, every entry that is older than before and in a slot above floor.
 func (h *History) scan(ctx context.Context, before string, floor, reach uint64) ([]*entry, error) {
 	var list []*entry
@@ -189,6 +217,7 @@ func (h *History) scan(ctx context.Context, before string, floor, reach uint64) 
 		}
 		if len(page) == 0 {
 			slices.Reverse(list)
+			h.unsure = max(h.unsure, reach)
 			return list, h.reachesBack(ctx, floor)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 type ledger struct {
 	tip, first uint64 // first is the oldest slot held
 	behind     func(page int) uint64
+	onCall     func(method string)
 	calls      map[string]int
 }
 
@@ -29,7 +30,9 @@ func (l *ledger) history() *History {
 		if err := json.Unmarshal(request, &r); err != nil {
 			return err
 		}
-		l.calls[r.Method]++
+		if l.calls[r.Method]++; l.onCall != nil {
+			l.onCall(r.Method)
+		}
 		switch r.Method {
 		case "getFirstAvailableBlock":
 			return read(fmt.Appendf(nil, `{"result":%d}`, l.first))
@@ -121,6 +124,26 @@ func TestPrunedHistoryIsAGapOnlyForThoseWhoNeedIt(t *testing.T) {
 	wantSlots(t, h, 1250, 1300)
 	if _, err := h.Find(t.Context(), since(1150)); !errors.Is(err, ErrGap) {
 		t.Fatal(err)
+	}
+}
+
+// The list comes from a pruned node, and the next answer from one that has all history.
+func TestAListThatEndedOnceIsNoProof(t *testing.T) {
+	for _, earlier := range []bool{false, true} {
+		l := &ledger{tip: 1100, first: 1090}
+		l.onCall = func(method string) {
+			if method == "getFirstAvailableBlock" {
+				l.first = 0
+			}
+		}
+		h, s := l.history(), since(1050)
+		if earlier { // a search that proves nothing, and leaves the hole in the cache
+			_, _ = h.Find(t.Context(), s)
+		}
+		s.Reach = 1100
+		if txs, err := h.Find(t.Context(), s); err != nil || len(txs) != 50 {
+			t.Errorf("%d of 50 transactions, and %v", len(txs), err)
+		}
 	}
 }
 
