@@ -212,7 +212,7 @@ func (q *inquiry) markExpiry(ctx context.Context) error {
 	// A node may lag by more than any margin, so its blockhash must be younger than Knot's.
 	made, err := q.node.BlockTime(ctx, slot)
 	if !errors.Is(err, solana.ErrNoMethod) && (err != nil || made <= w.Quiet.Unix()) {
-		return nodeTrouble(err)
+		return err // no dead end: the next round asks about another block
 	}
 	w.Height = height + expiryMargin
 	return q.save(ctx)

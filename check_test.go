@@ -207,6 +207,7 @@ func TestHistoryThatComesBackInMidSearchIsNotMissed(t *testing.T) {
 		wantIs(w, err, payonce.ErrPending)
 		time.Sleep(time.Hour)
 		w.box.Solana.Prune()
+		time.Sleep(time.Minute)
 		_, err = w.checked(func(cfg *payonce.KnotConfig) {
 			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
 				if req.Body != nil {
