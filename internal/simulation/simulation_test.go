@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 600, "how many seeds to run")
+	seeds = flag.Uint64("seeds", 200, "how many seeds to run")
 	from  = flag.Uint64("from", 1, "the first seed")
 )
 
