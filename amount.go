@@ -88,3 +88,23 @@ func (n number) differs(amount string) bool {
 	want, _ := strconv.ParseFloat(amount, 64)
 	return err == nil && math.Abs(got-want) > want*1e-15
 }
+
+// exactAmount returns the number that makes Knot deliver amount exactly. Knot
+// floors a product of floats, which takes 2.01 for 2.009999.
+func exactAmount(amount string, decimals int32) (json.Number, error) {
+	units := number(amount).decimal().Shift(decimals)
+	if !units.IsInteger() {
+		return "", invalidf("Amount %s: it has more than the %d decimals of its token", amount, decimals)
+	}
+	delivers := func(f float64) bool {
+		return units.BigInt().IsUint64() && strconv.FormatFloat(math.Floor(f*math.Pow10(int(decimals))), 'f', 0, 64) == plain(units)
+	}
+	f, _ := strconv.ParseFloat(amount, 64)
+	if delivers(f) {
+		return json.Number(amount), nil
+	}
+	if f = math.Nextafter(f, math.Inf(1)); delivers(f) {
+		return json.Number(strconv.FormatFloat(f, 'f', -1, 64)), nil
+	}
+	return "", invalidf("Amount %s: it has too many digits for Knot, which counts in floats, to pay exactly", amount)
+}

@@ -130,6 +130,7 @@ func (a *attempt) cause(from *api) error {
 		status:     a.HTTPStatus,
 		retryAfter: retryAfter(a.resp, time.Now()),
 		rejected:   a.ending == EndingRefused,
+		write:      !isRead(a.req.Method),
 	}
 	switch e.status {
 	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
@@ -145,3 +146,8 @@ func (a *attempt) cause(from *api) error {
 	}
 	return e
 }
+
+// A bufferedBody is a reply's body, already read.
+type bufferedBody struct{ bytes.Reader }
+
+func (*bufferedBody) Close() error { return nil }

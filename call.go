@@ -1,7 +1,6 @@
 package payonce
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
@@ -124,7 +122,7 @@ func (c *call) run() error {
 	if c.last == nil {
 		return c.halt
 	}
-	return after(c.halt, c.last.err)
+	return onTopOf(c.halt, c.last.err)
 }
 
 // An attempt tells the loop only whether another follows.
@@ -272,25 +270,3 @@ func (c *call) fail(subject string, outcome Outcome, cause error) *Error {
 	}
 	return e
 }
-
-// spares keeps what holds a call for reuse. That is safe because all that may
-// outlive a call, such as its request and response, is in its attempts.
-type spares[T any] struct{ pool sync.Pool }
-
-func (s *spares[T]) get() *T {
-	if v, ok := s.pool.Get().(*T); ok {
-		return v
-	}
-	return new(T)
-}
-
-func (s *spares[T]) put(v *T) {
-	var zero T
-	*v = zero
-	s.pool.Put(v)
-}
-
-// A bufferedBody is a reply's body, already read.
-type bufferedBody struct{ bytes.Reader }
-
-func (*bufferedBody) Close() error { return nil }

@@ -219,8 +219,8 @@ func (r *chainRail) check(ctx context.Context, h *hold) error {
 	return (&inquiry{chainRail: r, hold: h}).settle(ctx)
 }
 
-func (r *chainRail) vet(ctx context.Context, h *hold, word Resolution) (result, error) {
-	if word.Outcome == NotExecuted {
+func (r *chainRail) vet(ctx context.Context, h *hold, ruling Resolution) (result, error) {
+	if ruling.Outcome == NotExecuted {
 		switch err := (&inquiry{chainRail: r, hold: h, vetting: true}).settle(ctx); {
 		case err == nil || isJournalFault(err):
 			return result{}, err
@@ -230,18 +230,18 @@ func (r *chainRail) vet(ctx context.Context, h *hold, word Resolution) (result, 
 			return result{}, fmt.Errorf("%w: the payment may yet land: %w", ErrBlocked, err)
 		}
 	}
-	if !solana.IsSignature(word.Reference) {
+	if !solana.IsSignature(ruling.Reference) {
 		if h.Operation == opTransfer || h.Operation == opTrade {
-			return result{}, invalidf("Reference %s: it is not a 64-byte base58 signature", quote(word.Reference))
+			return result{}, invalidf("Reference %s: it is not a 64-byte base58 signature", quote(ruling.Reference))
 		}
-		return h.onTrust(word.Reference), nil
+		return h.onTrust(ruling.Reference), nil
 	}
-	tx, err := r.node.Transaction(ctx, word.Reference)
+	tx, err := r.node.Transaction(ctx, ruling.Reference)
 	switch {
 	case err != nil && !errors.Is(err, solana.ErrGap):
 		return result{}, err
 	case tx == nil:
-		return h.onTrust(word.Reference), nil
+		return h.onTrust(ruling.Reference), nil
 	}
 	return h.vouched(tx)
 }

@@ -3,7 +3,6 @@ package payonce_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -23,6 +22,7 @@ func TestWhatTheChainCheckRefusesBeforeAnySend(t *testing.T) {
 		"more than the 6 decimals":     func(_ *world, r *payonce.TransferRequest) { r.Amount = dec("1.0000001") },
 		"more than the 9 decimals":     func(_ *world, r *payonce.TransferRequest) { r.Amount, r.Mint = dec("0.0000000001"), "sol" },
 		"too many digits for Knot":     func(_ *world, r *payonce.TransferRequest) { r.Amount = dec("123456789012.123457") },
+		"the token's mint":             func(_ *world, r *payonce.TransferRequest) { r.To = sandbox.USDC },
 		"wallet's own address":         func(w *world, r *payonce.TransferRequest) { r.To = w.box.Knot.Wallet },
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -90,8 +90,7 @@ func TestTheNodesURLStaysSecret(t *testing.T) {
 							} else if reply == nil {
 								return nil, fmt.Errorf("cannot reach %s", req.URL)
 							}
-							status, body := reply(req)
-							return &http.Response{StatusCode: status, Body: io.NopCloser(strings.NewReader(body))}, nil
+							return jsonReply(reply(req)), nil
 						})
 					}).Transfer(w.Context(), payout("1"))
 					if text := fmt.Sprintf("%v %+v %#v", err, err, err); strings.Contains(text, key) || !strings.Contains(text, "node.test") {

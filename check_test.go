@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -425,4 +426,64 @@ func TestTheLeaseOutlastsALongCheck(t *testing.T) {
 			w.Errorf("sent %q", sends(w.box.Knot.Requests()))
 		}
 	})
+}
+
+func jsonReply(status int, body string) *http.Response {
+	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}
+}
+
+// The request is held up for longer than the check assumes, but arrives before the key's last probe.
+func TestAKeyThatIsInProgressAgainStartsTheProofAnew(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Knot.Script(sandbox.Slow(3*time.Minute), sandbox.None)
+		held := false
+		knot := w.checked(func(cfg *payonce.KnotConfig) {
+			cfg.Retry.MaxElapsed = time.Hour
+			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				if held || req.Method != http.MethodPost || req.Header.Get("Idempotency-Key") == "" {
+					return w.box.RoundTrip(req)
+				}
+				held = true
+				time.AfterFunc(2*time.Minute, func() {
+					if resp, err := w.box.RoundTrip(req.WithContext(w.Context())); err == nil {
+						resp.Body.Close()
+					}
+				})
+				return nil, io.ErrUnexpectedEOF
+			})
+		})
+		_, err := knot.Transfer(w.Context(), payout("1"))
+		w.must(err)
+		if w.wantPaid(1); len(sends(w.box.Knot.Requests())) != 1 {
+			w.Errorf("sent %q", sends(w.box.Knot.Requests()))
+		}
+	})
+}
+
+// Knot answers 200 with a signature that cannot be this record's, and pays nothing.
+func TestA200WithAnUnusableSignatureIsNoPayment(t *testing.T) {
+	for _, name := range []string{"another record's", "malformed"} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				first, err := w.checked().Transfer(w.Context(), payout("1"))
+				w.must(err)
+				signature := map[string]string{"another record's": first.Signature, "malformed": "undefined"}[name]
+				second, err := w.checked(func(cfg *payonce.KnotConfig) {
+					cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+						if req.Header.Get("Idempotency-Key") != "payout-2" {
+							return w.box.RoundTrip(req)
+						}
+						resp := jsonReply(200, `{"status":true,"data":{"signature":"`+signature+`"}}`)
+						if req.Method == http.MethodGet {
+							resp.Header.Set("Idempotency-Status", "cached")
+						}
+						return resp, nil
+					})
+				}).Transfer(w.Context(), payout("2"))
+				if w.must(err); second.Key != "payout-2~2" || second.Signature != w.wantPaid(2)[1].Reference {
+					w.Errorf("%+v", second)
+				}
+			})
+		})
+	}
 }

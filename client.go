@@ -142,7 +142,14 @@ var (
 )
 
 // pay is the path that every money call takes. It returns what is known of the
-// record, which is never nil, and an error unless all is well.
+// record, which is never nil, and an error unless all is well. The rest of this
+// file follows it in order:
+//
+//	run     takes the record from the journal, if admit allows
+//	drive   answers from the journal, or from evidence, or starts the retry loop
+//	before  commits each send before it leaves
+//	after   notes how it ended, and has the rail follow it up
+//	report  gives the outcome, once run has saved it
 func (c *client) pay(ctx context.Context, o *order) (*state, error) {
 	if err := o.record.validate(); err != nil {
 		e := newError("", NotExecuted, err) // no such record can ever have been sent
@@ -339,7 +346,7 @@ func (p *payment) reread(ctx context.Context, cause error) (*hold, error) {
 	case err != nil:
 		own.Outcome = Unknown
 		if !isJournalFault(cause) {
-			cause = after(err, cause)
+			cause = onTopOf(err, cause)
 		}
 		return own, cause
 	case stored.row.Outcome.final():

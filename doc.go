@@ -15,9 +15,9 @@
 //	})
 //
 // Calling again with the same record is always safe, from any worker and at any
-// time, and is the only recovery step there is. Every error is an [*Error]: its
-// [Outcome] says whether money moved, and Retryable whether calling again can
-// make progress or a person must act.
+// time, and is the only recovery step there is. Their errors are always an
+// [*Error]: its [Outcome] says whether money moved, and Retryable whether calling
+// again can make progress or a person must act.
 //
 // # What keeps the promise
 //
@@ -30,7 +30,7 @@
 //     [KnotConfig.SolanaRPC] the client believes only the chain, and sends again
 //     only once it has proved that nothing was paid and nothing still can be.
 //
-// [Transport] offers the retry rules alone, as an [net/http.RoundTripper] for
+// [Transport] offers the retry rules alone, as an http.RoundTripper for
 // APIs that keep their word.
 //
 // # Operating

@@ -48,7 +48,7 @@ type Field struct {
 }
 
 // An Event is an attempt if it has a Key, a person's word if it has By, and
-// otherwise something that a check found.
+// otherwise something that a check found. Its JSON is what journals store.
 type Event struct {
 	Time       time.Time `json:"time"`
 	Key        string    `json:"key,omitempty"`
@@ -58,13 +58,16 @@ type Event struct {
 	By         string    `json:"by,omitempty"`
 	Why        string    `json:"why,omitempty"`
 
+	// Unverified says that the reference in a person's word could not be looked up.
+	Unverified bool `json:"unverified,omitempty"`
+
 	// Repeats counts the attempts just before this one that ended alike, and have
 	// no event of their own. It is zero until a history has 32 events.
 	Repeats int `json:"repeats,omitempty"`
 }
 
 // Lookup returns a record's entry, or [ErrNotFound] if this journal never saw it.
-// Only the sequence id counts: Record{ID: "payout-1"} finds Record{"payout", "1"}.
+// Only the sequence id counts: Record{ID: "payout-1"} finds Record{Kind: "payout", ID: "1"}.
 func Lookup(ctx context.Context, journal Journal, record Record) (*Entry, error) {
 	if err := record.validate(); err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)

@@ -1,7 +1,6 @@
 package payonce
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -98,7 +97,7 @@ type Error struct {
 	// Retryable says that calling again, with nothing changed, can make progress.
 	// It is false where a person must act. Calling again is safe either way.
 	Retryable bool
-	// RetryAfter is how long the provider asked callers to wait, or zero.
+	// RetryAfter is how long to wait first, by the provider's word or its rate allowance, or zero.
 	RetryAfter time.Duration
 
 	// Keys are the keys or sequence ids that this call sent or looked into, in order.
@@ -184,7 +183,7 @@ func advice(outcome Outcome, retryable bool) string {
 	case retryable:
 		return "Money may have moved: call again with the same record; do not pay it another way."
 	}
-	return "Money may have moved: a person must look, and then call again with the same record or resolve it; do not pay it another way."
+	return "Money may have moved: a person must look, and then call again with the same record or resolve it (see \"payonce show\"); do not pay it another way."
 }
 
 // retryable reports whether time alone can mend cause.
@@ -242,33 +241,8 @@ func orNil(e *Error) error {
 	return e
 }
 
-// ended returns why ctx has ended, or nil. It leaves out a cause that comes of
-// another call, as in an errgroup: that says nothing about this one.
-func ended(ctx context.Context) error {
-	if ctx.Err() == nil {
-		return nil
-	}
-	cause := context.Cause(ctx)
-	_, foreign := errors.AsType[*Error](cause)
-	for _, sentinel := range append(outcomeSentinels[:], ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid) {
-		foreign = foreign || errors.Is(cause, sentinel)
-	}
-	if foreign {
-		return ctx.Err()
-	}
-	return after(ctx.Err(), cause)
-}
-
-// orEnded returns err, unless that is only the end of ctx as someone else reports it.
-func orEnded(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
-		return ended(ctx)
-	}
-	return err
-}
-
-// after joins what ended a call with the trouble that came before it. Either may be nil.
-func after(end, trouble error) error {
+// onTopOf joins what ended a call with the trouble that came before it. Either may be nil.
+func onTopOf(end, trouble error) error {
 	switch {
 	case trouble == nil || errors.Is(end, trouble):
 		return end

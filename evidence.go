@@ -2,11 +2,8 @@ package payonce
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 
 	"github.com/shopspring/decimal"
 
@@ -16,26 +13,6 @@ import (
 // This file decides what a transaction means for a record. It does no I/O.
 
 const nativeDecimals = 9
-
-// exactAmount returns the number that makes Knot deliver amount exactly. Knot
-// floors a product of floats, which takes 2.01 for 2.009999.
-func exactAmount(amount string, decimals int32) (json.Number, error) {
-	units := number(amount).decimal().Shift(decimals)
-	if !units.IsInteger() {
-		return "", invalidf("Amount %s: it has more than the %d decimals of its token", amount, decimals)
-	}
-	delivers := func(f float64) bool {
-		return units.BigInt().IsUint64() && strconv.FormatFloat(math.Floor(f*math.Pow10(int(decimals))), 'f', 0, 64) == plain(units)
-	}
-	f, _ := strconv.ParseFloat(amount, 64)
-	if delivers(f) {
-		return json.Number(amount), nil
-	}
-	if f = math.Nextafter(f, math.Inf(1)); delivers(f) {
-		return json.Number(strconv.FormatFloat(f, 'f', -1, 64)), nil
-	}
-	return "", invalidf("Amount %s: it has too many digits for Knot, which counts in floats, to pay exactly", amount)
-}
 
 // lessFee returns what arrives when Knot deducts its fee, as it does if the wallet cannot pay it on top.
 func lessFee(amount decimal.Decimal, mint string) decimal.Decimal {
@@ -81,6 +58,9 @@ func (s *state) paidBy(tx *solana.Transaction) result {
 	r.Reference, r.ExplorerURL = tx.Signature, cmp.Or(r.ExplorerURL, link)
 	if s.Operation == opTransfer {
 		r.Delivered, r.Short = plain(s.delivered(tx)), s.delivered(tx).LessThan(s.amount())
+		if s.delivered(tx).GreaterThan(s.amount()) {
+			r.Mismatch = "its Amount is " + r.Delivered
+		}
 	}
 	return r
 }
@@ -100,8 +80,7 @@ func (s *state) judge(tx *solana.Transaction) error {
 		return fmt.Errorf("%w: %w", ErrConflict, deadEndf("Knot named %s, which gave the recipient none of this asset: the key may have been used before", tx.Signature))
 	}
 	r := s.paidBy(tx)
-	// Our own send may also lose to a token's transfer fee.
-	if transfer && !s.resembles(tx) && (s.Watch.Foreign || !r.Short) {
+	if s.Watch.Foreign && r.Short && !s.resembles(tx) { // our own send may also lose to a token's transfer fee
 		r.Mismatch = "its Amount is " + r.Delivered
 	}
 	s.settle(Succeeded, r, Event{Why: tx.Signature + " is final"})
@@ -145,4 +124,12 @@ func (s *state) vouched(tx *solana.Transaction) (result, error) {
 		return s.onTrust(tx.Signature), nil
 	}
 	return result{}, conflictf("%s gave the recipient none of this asset", tx.Signature)
+}
+
+// onTrust is the result of a payment that a person names, and that cannot be read.
+func (s *state) onTrust(reference string) result {
+	if s.Operation == opTransfer {
+		return result{Reference: reference, Delivered: s.field("Amount"), unverified: true}
+	}
+	return result{Reference: reference, unverified: true}
 }

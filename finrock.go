@@ -70,13 +70,13 @@ func (r *finrockRail) follow(ctx context.Context, h *hold, _ *attempt, next *sta
 	return h.saveIf(ctx, next.again)
 }
 
-func (r *finrockRail) vet(ctx context.Context, h *hold, word Resolution) (result, error) {
-	if word.Outcome == NotExecuted { // the same id is sent again, and Finrock pays it once
+func (r *finrockRail) vet(ctx context.Context, h *hold, ruling Resolution) (result, error) {
+	if ruling.Outcome == NotExecuted { // the same id is sent again, and Finrock pays it once
 		return result{}, nil
 	}
-	tx, err := r.get(ctx, word.Reference)
+	tx, err := r.get(ctx, ruling.Reference)
 	if hasStatus(err, http.StatusNotFound) {
-		tx, err = &txReply{ID: word.Reference, Status: StatusSuccess}, nil
+		return result{Reference: ruling.Reference, Transaction: &txReply{ID: ruling.Reference, Status: StatusSuccess}, unverified: true}, nil
 	}
 	if err != nil {
 		return result{}, err

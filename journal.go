@@ -38,11 +38,6 @@ func isJournalFault(err error) bool {
 	return ok
 }
 
-// detach returns a context that outlives ctx, for a time.
-func detach(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), timeout)
-}
-
 // A hold is one call's working copy of a record. Loading it takes nothing: its
 // first save claims the record, and from then until close the lease is renewed.
 // Every write compares the version, so a holder that was replaced changes nothing.
@@ -158,6 +153,9 @@ func (h *hold) close(ctx context.Context, cause error) error {
 	if h.current || errors.Is(cause, errRaced) || !h.claimed && !h.changed && h.Outcome == h.row.Outcome {
 		return cause
 	}
+	if !h.claimed && !h.changed && h.Outcome == NotExecuted {
+		h.settle(NotExecuted, result{}, Event{Why: "its last holder stopped with no send in doubt"})
+	}
 	switch {
 	case cause == nil || h.Outcome.final():
 		h.Note, h.Stuck = "", false
@@ -165,7 +163,7 @@ func (h *hold) close(ctx context.Context, cause error) error {
 	default:
 		h.Note, h.Stuck = cause.Error(), !retryable(cause)
 	}
-	return after(h.commit(ctx, 0), cause)
+	return onTopOf(h.commit(ctx, 0), cause)
 }
 
 // commit writes the state. A reference that another record has is never kept:
@@ -178,7 +176,7 @@ func (h *hold) commit(ctx context.Context, lease time.Duration) error {
 	taken := fmt.Errorf("%w: %s", referenceTaken, h.Reference)
 	h.settle(Unknown, result{}, Event{Why: taken.Error()})
 	h.Note, h.Stuck = taken.Error(), true
-	return after(h.write(ctx, lease), taken)
+	return onTopOf(h.write(ctx, lease), taken)
 }
 
 const referenceTaken = deadEnd("the provider's reference belongs to another record")

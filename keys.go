@@ -20,8 +20,8 @@ const (
 	derivedMark   = "~" // in no sequence id, so that nothing derived can equal one
 )
 
-// A Record names the caller's own row, such as Record{"payout", "10482"}. It is
-// paid at most once. A new ID is a new payment, so take it from the row, never
+// A Record names the caller's own row, such as Record{Kind: "payout", ID: "10482"}.
+// It is paid at most once. A new ID is a new payment, so take it from the row, never
 // from a clock, a job or a random source.
 //
 // Kind is made of ASCII letters, digits and '_', and may be empty. The sequence

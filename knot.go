@@ -2,7 +2,6 @@ package payonce
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -64,81 +63,19 @@ func readKnot[T any](ctx context.Context, to *api, token TokenSource, method, pa
 	return data, err
 }
 
-// A trustRail takes a Knot-style API at its word.
-type trustRail struct{ *knot }
-
-func (r *trustRail) identify(ctx context.Context, s *state) (account, error) {
-	payer := r.home
-	if payer.Wallet != "" {
-		return payer, nil
-	}
-	token, err := r.token(ctx)
-	if err != nil && !s.Outcome.final() {
-		return payer, err
-	}
-	payer.Wallet = r.subjectOf(token)
-	return payer, nil
-}
-
-// check has no evidence to ask: only sending the key again can tell.
-func (r *trustRail) check(_ context.Context, h *hold) error {
-	err := h.keyStopped(time.Now())
-	h.changed = err != nil && !h.Stuck
-	return err
-}
-
-// keyStopped refuses a key in doubt that the API may have forgotten.
-func (s *state) keyStopped(now time.Time) error {
-	if s.Mode == modeTrust && s.Outcome == Unknown && now.Sub(s.FirstSent) >= keyLife {
-		return deadEndf("the key %s has been in doubt for 23 hours or more, and is not sent again, as the API may have forgotten it", quote(s.Key))
+func within(field string, n, most int) error {
+	if n < 1 || n > most {
+		return invalidf("%s %d: it must be from 1 to %d", field, n, most)
 	}
 	return nil
 }
 
-func (r *trustRail) prepare(_ context.Context, h *hold, c *call) error {
-	c.style, c.firstKey, c.token = KnotStyle, firstKey(h.row.ID), r.token
-	return nil
-}
-
-func (r *trustRail) inspect(s *state, a *attempt) (Outcome, result) {
-	if a.ending != EndingAccepted {
-		readRefusal(a)
-		return Unknown, result{}
+// replyOf returns the figures of the reply that the record has kept, or nil if
+// nothing was accepted. Figures that cannot be read stay zero: they decide nothing.
+func replyOf[T any](s *state) *T {
+	if s.Reference == "" && s.Reply == nil && (s.Outcome != Succeeded || s.Operation == "") {
+		return nil
 	}
-	reply, err := readAction(s.Operation, a)
-	if err != nil {
-		a.reject(err)
-		return Unknown, result{}
-	}
-	if s.Operation == opTransfer {
-		reply.compare(s, a)
-	}
-	return Succeeded, reply.result
-}
-
-func (r *trustRail) follow(ctx context.Context, h *hold, _ *attempt, next *standing) error {
-	return h.saveIf(ctx, next.again)
-}
-
-func (r *trustRail) vet(_ context.Context, h *hold, word Resolution) (result, error) {
-	if word.Outcome == Succeeded {
-		return h.onTrust(word.Reference), nil
-	}
-	safe := h.FirstSent.Add(keyLife)
-	if arrived := h.LastSent.Add(arrivalTime); arrived.After(safe) {
-		safe = arrived
-	}
-	if time.Now().Before(safe) {
-		return result{}, fmt.Errorf("%w: the payment may yet be made until %s; before then, calling again with the same record can settle it",
-			ErrBlocked, safe.Format(time.RFC3339))
-	}
-	return result{}, nil
-}
-
-// onTrust is the result of a payment that a person names, and that cannot be read.
-func (s *state) onTrust(reference string) result {
-	if s.Operation == opTransfer {
-		return result{Reference: reference, Delivered: s.field("Amount")}
-	}
-	return result{Reference: reference}
+	figures, _ := decodeLoosely[T](s.Reply)
+	return &figures
 }

@@ -58,9 +58,8 @@ func TestTransfersQueueWithinKnotsAllowance(t *testing.T) {
 					// The first 30 leave at once, and each of the rest needs a place to come free.
 					used := (200 - 30) / requests[len(requests)-1].Time.Sub(requests[0].Time).Minutes() / 30
 					calls := float64(w.box.Solana.Calls()) / 200
-					w.Logf("%.0f%% of the allowance, %.1f node calls a payout", 100*used, calls)
 					if n := count429s(requests); n > 0 || used < 0.9 || calls > 8 {
-						w.Errorf("%d answers were 429", n)
+						w.Errorf("%d answers were 429, with %.0f%% of the allowance used and %.1f node calls a payout", n, 100*used, calls)
 					}
 				}, sandbox.NoPolicy(), sandbox.Latency(latency))
 			})

@@ -38,17 +38,9 @@ func (p PollPolicy) until(ctx context.Context, look func() (done bool, err error
 			trouble = err
 		}
 		if err := sleep(ctx, max(waits(), waitAskedBy(err))); err != nil {
-			return after(err, trouble)
+			return onTopOf(err, trouble)
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ended(ctx)
 }
 
 // Wait polls a transaction until it is final, and returns nil only if it
@@ -97,7 +89,7 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 	}
 	var e *Error
 	if err != nil {
-		e = newError("transaction "+id, s.Outcome, err)
+		e = newError(cmp.Or(printable(last.record()), "transaction "+id), s.Outcome, err)
 	}
 	r.logOutcome(ctx, last.record(), "wait", s, e)
 	return last.public(), orNil(e)

@@ -177,6 +177,7 @@ type replyError struct {
 	code, message string
 	retryAfter    time.Duration
 	rejected      bool
+	write         bool
 	passing       bool  // the same request may fare better later
 	unreadable    error // why the body is of no use
 }
@@ -191,6 +192,8 @@ func (e *replyError) Error() string {
 		return text + ", a redirect, which is never followed: check the URL"
 	case e.unreadable != nil:
 		return text + ", but the reply is of no use: " + e.unreadable.Error()
+	case e.status == http.StatusNotFound && e.write:
+		return text + ", so check the URL: " + e.message
 	case e.message != "":
 		return text + ": " + e.message
 	}

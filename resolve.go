@@ -16,7 +16,8 @@ const maxReason = 4096
 // A Resolution is a person's word on a record that evidence cannot settle.
 type Resolution struct {
 	Outcome Outcome // Succeeded or NotExecuted
-	// Reference is the signature or transaction id that paid. Succeeded needs one, and NotExecuted takes none.
+	// Reference is the signature or transaction id that paid. Succeeded needs one, and
+	// NotExecuted takes none. One that cannot be looked up is taken on trust: see [Event.Unverified].
 	Reference string
 	// By and Why are required, and are kept in the history. Each is at most 4096 bytes.
 	By, Why string
@@ -58,10 +59,10 @@ func (f *Finrock) Resolve(ctx context.Context, record Record, r Resolution) (*En
 }
 
 // operate checks a record and then, if there is one, applies a person's word.
-func (c *client) operate(ctx context.Context, record Record, word *Resolution) (*Entry, error) {
+func (c *client) operate(ctx context.Context, record Record, ruling *Resolution) (*Entry, error) {
 	err := cmp.Or(required(c.journal), record.validate())
-	if err == nil && word != nil {
-		err = word.tidy()
+	if err == nil && ruling != nil {
+		err = ruling.tidy()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
@@ -69,7 +70,7 @@ func (c *client) operate(ctx context.Context, record Record, word *Resolution) (
 	ctx, cancel := context.WithTimeoutCause(ctx, c.api.retry.MaxElapsed, errElapsed)
 	defer cancel()
 	id := record.SequenceID()
-	err = untilNotRaced(ctx, func() error { return c.examine(ctx, id, word) })
+	err = untilNotRaced(ctx, func() error { return c.examine(ctx, id, ruling) })
 
 	ctx, cancel = detach(ctx, rereadTimeout)
 	defer cancel()
@@ -80,7 +81,7 @@ func (c *client) operate(ctx context.Context, record Record, word *Resolution) (
 	return entry, lookupErr
 }
 
-func (c *client) examine(ctx context.Context, id string, word *Resolution) error {
+func (c *client) examine(ctx context.Context, id string, ruling *Resolution) error {
 	h, err := c.acquire(ctx, id, func(h *hold) error {
 		if h.isNew() {
 			return ErrNotFound
@@ -88,7 +89,7 @@ func (c *client) examine(ctx context.Context, id string, word *Resolution) error
 		if err := c.home.differs(&h.state, true); err != nil {
 			return err
 		}
-		if word != nil && h.busy() {
+		if ruling != nil && h.busy() {
 			return fmt.Errorf("%w: a worker holds the record", ErrBlocked)
 		}
 		payer, err := c.rail.identify(ctx, &h.state)
@@ -107,8 +108,8 @@ func (c *client) examine(ctx context.Context, id string, word *Resolution) error
 	if failed {
 		return h.close(ctx, trouble)
 	}
-	if word != nil {
-		if err = c.resolve(ctx, h, *word); errors.Is(err, errMayBeIt) {
+	if ruling != nil {
+		if err = c.resolve(ctx, h, *ruling); errors.Is(err, errMayBeIt) {
 			trouble = err // the newer finding
 		}
 	}
@@ -123,7 +124,7 @@ func (c *client) examine(ctx context.Context, id string, word *Resolution) error
 }
 
 // resolve applies a person's word, unless the evidence is against it.
-func (c *client) resolve(ctx context.Context, h *hold, word Resolution) error {
+func (c *client) resolve(ctx context.Context, h *hold, ruling Resolution) error {
 	open := func() error {
 		switch h.Outcome {
 		case Unknown:
@@ -136,17 +137,17 @@ func (c *client) resolve(ctx context.Context, h *hold, word Resolution) error {
 	if err := open(); err != nil {
 		return err
 	}
-	if owner, err := c.ownerOf(ctx, word.Reference); err != nil {
+	if owner, err := c.ownerOf(ctx, ruling.Reference); err != nil {
 		return err
 	} else if owner.ID != "" && owner.ID != h.row.ID {
-		return conflictf("%s belongs to %s", word.Reference, owner.ID)
+		return conflictf("%s belongs to %s", ruling.Reference, owner.ID)
 	}
-	found, err := c.rail.vet(ctx, h, word)
+	found, err := c.rail.vet(ctx, h, ruling)
 	if err = cmp.Or(err, open()); err != nil { // vetting may itself have found the payment
 		return err
 	}
 	h.KeyUse.Spent = true
-	h.settle(word.Outcome, found, Event{By: word.By, Why: word.Why})
+	h.settle(ruling.Outcome, found, Event{By: ruling.By, Why: ruling.Why, Unverified: found.unverified})
 	return nil
 }
 

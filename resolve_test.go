@@ -3,6 +3,7 @@ package payonce_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -321,4 +322,56 @@ func TestLookupAndList(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAReferenceThatCannotBeLookedUpIsMarkedUnverified(t *testing.T) {
+	elsewhere := sandbox.New().Solana.Pay(bob, "USDC", dec("1"))
+	for name, resolve := range map[string]func(*world) (*payonce.Entry, error){
+		"SolanaRPC": func(w *world) (*payonce.Entry, error) {
+			w.stuck(sandbox.LoseRequest)
+			return w.checked().Resolve(w.Context(), record("1"), paidWith(elsewhere))
+		},
+		"liquidity": func(w *world) (*payonce.Entry, error) {
+			w.box.Knot.Script(sandbox.RefuseAfterPaying)
+			_, _ = w.checked().AddLiquidity(w.Context(), deposit)
+			return w.checked().Resolve(w.Context(), deposit.Record, paidWith("a-position"))
+		},
+		"TrustAPI": func(w *world) (*payonce.Entry, error) {
+			w.box.Knot.Script(sandbox.LoseReply)
+			_, _ = w.trusting(oneAttempt).Transfer(w.Context(), payout("1"))
+			return w.trusting().Resolve(w.Context(), record("1"), paidWith(elsewhere))
+		},
+		"Finrock": func(w *world) (*payonce.Entry, error) {
+			w.box.Finrock.Script(sandbox.Hang)
+			_, _ = w.finrock().CreateTransaction(w.within(time.Second), withdrawal("1"))
+			return w.finrock().Resolve(w.Context(), record("1"), paidWith("0xdeadbeef"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				entry, err := resolve(w)
+				if w.wantEntry(entry, err, payonce.Succeeded, nil); !entry.History[len(entry.History)-1].Unverified {
+					w.Errorf("%+v", entry.History)
+				}
+			})
+		})
+	}
+}
+
+func TestPaidOnFinrockNeedsThisPaymentToHaveSucceeded(t *testing.T) {
+	for name, reply := range map[string]string{
+		"failed":         `{"id":"tx","status":"Failed"}`,
+		"another amount": `{"id":"tx","status":"Success","amount":7}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.box.Finrock.Script(sandbox.Hang)
+				_, _ = w.finrock().CreateTransaction(w.within(time.Second), withdrawal("1"))
+				entry, err := w.finrock(func(cfg *payonce.FinrockConfig) {
+					cfg.HTTPTransport = roundTripperFunc(func(*http.Request) (*http.Response, error) { return jsonReply(200, reply), nil })
+				}).Resolve(w.Context(), record("1"), paidWith("tx"))
+				w.wantEntry(entry, err, payonce.Unknown, payonce.ErrConflict)
+			})
+		})
+	}
 }

@@ -69,7 +69,8 @@ type result struct {
 	Reply       json.RawMessage `json:"reply,omitempty"` // of Knot's other calls
 	Transaction *txReply        `json:"transaction,omitempty"`
 
-	replayed bool // the provider's cache gave it, in this call
+	replayed   bool // the provider's cache gave it, in this call
+	unverified bool // a person named it, and it could not be read
 }
 
 // A watch is the progress of the chain check.
@@ -105,7 +106,7 @@ func (s *state) lastReplaced() string {
 func (s *state) flaw() error {
 	switch {
 	case s.Mismatch != "":
-		return conflictf("the key %s was used before, for another payment: %s", quote(s.Key), s.Mismatch)
+		return conflictf("another payment was made than the record asks for, as when its key, %s, was used before: %s", quote(s.Key), s.Mismatch)
 	case s.Short:
 		return fmt.Errorf("%w: %s of %s was delivered", ErrShortPaid, s.Delivered, s.field("Amount"))
 	}

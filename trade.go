@@ -77,20 +77,3 @@ func (k *knot) tradeMint(field, typed string) (canonical, sent string, err error
 	}
 	return canonical, sent, err
 }
-
-func within(field string, n, most int) error {
-	if n < 1 || n > most {
-		return invalidf("%s %d: it must be from 1 to %d", field, n, most)
-	}
-	return nil
-}
-
-// replyOf returns the figures of the reply that the record has kept, or nil if
-// nothing was accepted. Figures that cannot be read stay zero: they decide nothing.
-func replyOf[T any](s *state) *T {
-	if s.Reference == "" && s.Reply == nil && (s.Outcome != Succeeded || s.Operation == "") {
-		return nil
-	}
-	figures, _ := decodeLoosely[T](s.Reply)
-	return &figures
-}

@@ -45,6 +45,9 @@ func (k *Knot) Transfer(ctx context.Context, req TransferRequest) (*Receipt, err
 	if mint == solana.Native {
 		sent = mint // however it was typed
 	}
+	if toErr == nil && to == mint {
+		toErr = invalidf("To %s: it is the token's mint, not a wallet", to)
+	}
 	s, err := k.knot.pay(ctx, &order{
 		record:    req.Record,
 		operation: opTransfer,

@@ -102,7 +102,7 @@ func (t *tally) report() error {
 		t.warn(fmt.Sprintf("skipped %d: %s", t.skipped[reason], reason))
 	}
 	n := t.verdicts
-	summary := fmt.Sprintf("%d settled, %d unsettled, %d not checked for an error; skipped %d of other wallets and %d with no credentials",
+	summary := fmt.Sprintf("%d settled, %d unsettled, %d failed; skipped %d of other wallets and %d with no credentials",
 		n[verdictSettled], n[verdictUnsettled], n[verdictFailed], n[verdictOtherWallet], n[verdictNoCredentials])
 	if t.json {
 		t.warn(summary)

@@ -43,7 +43,7 @@ func TestCheckAllSkipsAndCounts(t *testing.T) {
 		delete(d.vars, envFinrockToken)
 
 		out := d.run(exitUnsettled, "check", "--all")
-		out.stdout.has("payout-3 Succeeded", "1 settled, 0 unsettled, 0 not checked for an error; skipped 2 of other wallets and 1 with no credentials")
+		out.stdout.has("payout-3 Succeeded", "1 settled, 0 unsettled, 0 failed; skipped 2 of other wallets and 1 with no credentials")
 		out.stderr.has("skipped 2: conflict: the record's wallet is "+other.box.Knot.Wallet, "skipped 1: no credentials: set "+envFinrockPrivateKey)
 
 		d.vars[envFinrockToken] = d.box.Finrock.Token
@@ -110,7 +110,7 @@ func TestCheckWithTheNodeDown(t *testing.T) {
 		d.strand("1", sandbox.LoseReply)
 		d.box.Solana.SetDown(true)
 		d.run(exitFailed, "check", "payout-1").stderr.has("solana.sandbox.invalid")
-		d.run(exitFailed, "check", "--all").stdout.has("1 not checked for an error")
+		d.run(exitFailed, "check", "--all").stdout.has("1 failed")
 		d.wantOutcome("1", payonce.Unknown)
 	})
 }

@@ -70,7 +70,8 @@ func find(ctx context.Context, j journal, typed string) (*payonce.Entry, error) 
 	if entry, err = payonce.LookupReference(ctx, j, reference); !absent(err) {
 		return entry, err
 	}
-	return nil, exitf(exitNotFound, "no record has the id or reference %q in the %v", typed, j)
+	return nil, exitf(exitNotFound, "no record has the id or reference %q in the %v. "+
+		"An id is the kind and the row's id, such as payout-8472; one that is not here was never sent through this journal", typed, j)
 }
 
 // absent reports whether a lookup found nothing, or was given what nothing can be called.

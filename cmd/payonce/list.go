@@ -16,7 +16,7 @@ const pageRows = 500
 
 func (a *app) listCommand() *cobra.Command {
 	var filter payonce.Filter
-	var all bool
+	var all, forPerson bool
 	cmd := a.onJournal(&cobra.Command{
 		Use:   "list",
 		Short: "List records, oldest first; by default the unsettled ones",
@@ -25,22 +25,23 @@ func (a *app) listCommand() *cobra.Command {
 Only the journal is read, so no credentials are needed.`,
 		Example: `  payonce list
   payonce list --outcome not-executed,unknown --older-than 2d
-  payonce list --json | jq -r 'select(.needs_person).record'`,
+  payonce list --needs-person --json | jq -r .record`,
 		Args: cobra.NoArgs,
 	}, func(ctx context.Context, j journal, _ []string) error {
-		if !all && filter.Outcomes == nil {
+		if !all && !forPerson && filter.Outcomes == nil {
 			filter.Outcomes = unsettled
 		}
-		return a.list(ctx, j, filter)
+		return a.list(ctx, j, filter, forPerson)
 	})
 	cmd.Flags().Var((*outcomes)(&filter.Outcomes), "outcome", "any of unknown, pending, not-executed, succeeded and failed, with commas between")
 	cmd.Flags().BoolVar(&all, "all", false, "every outcome")
+	cmd.Flags().BoolVar(&forPerson, "needs-person", false, "only records that calling again will not get further, refused and failed ones included")
 	cmd.Flags().Var((*duration)(&filter.OlderThan), "older-than", "only records first saved at least this long ago, such as 15m or 2d")
 	cmd.MarkFlagsMutuallyExclusive("outcome", "all")
 	return cmd
 }
 
-func (a *app) list(ctx context.Context, j journal, filter payonce.Filter) error {
+func (a *app) list(ctx context.Context, j journal, filter payonce.Filter, forPerson bool) error {
 	table := newTable(a.stdout)
 	rows, faults := 0, 0
 	for entry, err := range payonce.List(ctx, j, filter) {
@@ -48,6 +49,9 @@ func (a *app) list(ctx context.Context, j journal, filter payonce.Filter) error 
 			if faults++; ctx.Err() == nil {
 				a.warn(err.Error())
 			}
+			continue
+		}
+		if forPerson && !entry.NeedsPerson {
 			continue
 		}
 		switch rows++; {
@@ -70,7 +74,7 @@ func (a *app) list(ctx context.Context, j journal, filter payonce.Filter) error 
 	case faults > 0:
 		return exitf(exitFailed, "the list is not complete")
 	case rows == 0 && len(filter.Outcomes) > 0:
-		a.warn(fmt.Sprintf("no records match; the outcomes asked for are %v", filter.Outcomes))
+		a.warn("no records match; --all lists every outcome, and --needs-person the refused and failed records too")
 	case rows == 0:
 		a.warn("no records match")
 	}

@@ -30,6 +30,7 @@ func TestListFilters(t *testing.T) {
 		for flags, want := range map[string]string{
 			"":                               "96",
 			"--all":                          "9876",
+			"--needs-person":                 "8",
 			"--older-than 2d":                "9",
 			"--all --older-than 1w":          "",
 			"--outcome not-executed,unknown": "98",
@@ -81,7 +82,7 @@ func (*closedPipe) WriteString(string) (int, error) { return 0, syscall.EPIPE }
 func TestListStreams(t *testing.T) {
 	for json, want := range map[bool]int{true: 1, false: pageRows} {
 		j := &longJournal{}
-		err := (&app{stdout: &closedPipe{}, json: json}).list(t.Context(), j, payonce.Filter{})
+		err := (&app{stdout: &closedPipe{}, json: json}).list(t.Context(), j, payonce.Filter{}, false)
 		if codeOf(err) != exitClosedPipe || j.given != want {
 			t.Errorf("json %v: the first write came after %d rows (%v), want %d", json, j.given, err, want)
 		}

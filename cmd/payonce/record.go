@@ -45,6 +45,7 @@ type event struct {
 	By         string          `json:"by"`
 	Why        string          `json:"why"`
 	Repeats    int             `json:"repeats"`
+	Unverified bool            `json:"unverified"`
 }
 
 var wordBreak = regexp.MustCompile(`([a-z\d])([A-Z])`)
@@ -62,7 +63,7 @@ func recordOf(e *payonce.Entry) record {
 		r.Payload[strings.ToLower(wordBreak.ReplaceAllString(f.Name, "${1}_$2"))] = f.Value
 	}
 	for _, h := range e.History {
-		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why, h.Repeats})
+		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why, h.Repeats, h.Unverified})
 	}
 	return r
 }

@@ -102,6 +102,9 @@ func (c *clients) resolve(ctx context.Context, typed string, word payonce.Resolu
 	if after.Outcome == payonce.NotExecuted { // by the word, or by the check before it
 		c.warn(id + " is NotExecuted: any queued job will now pay this record")
 	}
+	if err == nil && after.History[len(after.History)-1].Unverified {
+		c.warn(word.Reference + " could not be looked up, and was taken on your word")
+	}
 	return cmp.Or(err, shown)
 }
 
@@ -123,9 +126,12 @@ func (a *app) confirm(ctx context.Context, e *payonce.Entry, word payonce.Resolu
 		return err
 	}
 	id := e.Record.SequenceID()
-	effect := fmt.Sprintf("This marks %s as PAID, by %s. It will never be sent again.", id, word.Reference)
+	effect := fmt.Sprintf("This marks %s as PAID, by %s. It will never be sent again, even if that reference cannot be looked up.", id, word.Reference)
 	if word.Outcome == payonce.NotExecuted {
 		effect = fmt.Sprintf("This marks %s as NOT PAID: any queued job will now pay this record.", id)
+	}
+	if word.Outcome == payonce.NotExecuted && e.Provider == providerFinrock {
+		effect += " Nothing can verify that on Finrock: running the job again settles it safely."
 	}
 	fmt.Fprintf(a.stderr, "\n%s\n", safe(effect))
 	if !a.stdinIsTerminal {

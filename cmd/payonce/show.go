@@ -79,7 +79,7 @@ func describe(w io.Writer, e *payonce.Entry) error {
 		row("TIME", "KEY", "EVENT", "OUTCOME", "WHY")
 	}
 	for _, h := range e.History {
-		row(timestamp(h.Time), cmp.Or(h.Key, "-"), happening(h), h.Outcome.String(), h.Why)
+		row(timestamp(h.Time), cmp.Or(h.Key, "-"), happening(h), h.Outcome.String(), cmp.Or(h.Why, "-"))
 	}
 	row()
 	field("Next:", e.Advice)
@@ -93,6 +93,8 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func happening(h payonce.Event) string {
 	switch {
+	case h.Unverified:
+		return "resolved by " + h.By + ", unverified"
 	case h.By != "":
 		return "resolved by " + h.By
 	case h.Key == "":

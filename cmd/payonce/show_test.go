@@ -45,7 +45,7 @@ func TestJSONFieldsAreStable(t *testing.T) {
 			`"payload":{"amount":"2.01","mint":"` + sandbox.USDC + `","to":"` + payout("1").To + `"},` +
 			`"key":"payout-1","reference":"","explorer_url":"","delivered":"","status":"","held":false,"needs_person":false,` +
 			`"note":"` + e.Note + `","advice":"` + e.Advice + `","created":"2000-01-01T00:00:00Z","updated":"2000-01-01T00:00:00Z",` +
-			`"history":[{"time":"2000-01-01T00:00:00Z","key":"payout-1","ending":"unanswered","http_status":0,"outcome":"Unknown","by":"","why":"` + e.History[0].Why + `","repeats":0}]}` + "\n")
+			`"history":[{"time":"2000-01-01T00:00:00Z","key":"payout-1","ending":"unanswered","http_status":0,"outcome":"Unknown","by":"","why":"` + e.History[0].Why + `","repeats":0,"unverified":false}]}` + "\n")
 	})
 	payload := recordOf(&payonce.Entry{Payload: []payonce.Field{{Name: "PositionID", Value: "a"}, {Name: "AmountX", Value: "b"}}}).Payload
 	if payload["position_id"] != "a" || payload["amount_x"] != "b" {
@@ -75,6 +75,6 @@ func TestHandEditedTextStaysText(t *testing.T) {
 		if got := lines[record](d.run(exitOK, "show", "edited", "--json").stdout)[0].Key; got != evil {
 			d.Errorf("the JSON decodes as %q, want %q", got, evil)
 		}
-		d.run(exitFailed, "check", "--all").stdout.has("1 not checked for an error; skipped 1 of other wallets")
+		d.run(exitFailed, "check", "--all").stdout.has("1 failed; skipped 1 of other wallets")
 	})
 }

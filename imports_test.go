@@ -1,4 +1,4 @@
-package crashtest
+package payonce_test
 
 import (
 	"os/exec"
@@ -30,5 +30,11 @@ func TestImportsStayApart(t *testing.T) {
 		if got := strings.Join(linked, " "); got != wanted {
 			t.Errorf("%s links %q, want %q", pkg, got, wanted)
 		}
+	}
+
+	// The sandbox must not be able to share the client's mistakes.
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "./sandbox").CombinedOutput()
+	if err != nil || strings.Count(string(out), module) != 1 {
+		t.Errorf("the sandbox imports more of the module than itself: %v\n%s", err, out)
 	}
 }
