@@ -219,29 +219,39 @@ func (r *chainRail) check(ctx context.Context, h *hold) error {
 	return (&inquiry{chainRail: r, hold: h}).settle(ctx)
 }
 
-func (r *chainRail) vet(ctx context.Context, h *hold, ruling Resolution) (result, error) {
-	if ruling.Outcome == NotExecuted {
-		switch err := (&inquiry{chainRail: r, hold: h, vetting: true}).settle(ctx); {
-		case err == nil || isJournalFault(err):
-			return result{}, err
-		case errors.Is(err, errMayBeIt):
-			return result{}, fmt.Errorf("%w: %w", ErrConflict, err)
-		default:
-			return result{}, fmt.Errorf("%w: the payment may yet land: %w", ErrBlocked, err)
+// vet waits until nothing more can land, whatever the ruling: a settled record
+// gives up its lane, and the next in it would take a late payment for its own.
+func (r *chainRail) vet(ctx context.Context, h *hold, ruling Resolution) (found result, err error) {
+	if ruling.Outcome == Succeeded {
+		found, err = r.readReference(ctx, h, ruling.Reference)
+		if err != nil || h.Operation != opTransfer || ruling.Reference == h.Watch.Signature {
+			return found, err
 		}
 	}
-	if !solana.IsSignature(ruling.Reference) {
+	switch err := (&inquiry{chainRail: r, hold: h, ruling: &ruling}).settle(ctx); {
+	case err == nil || isJournalFault(err):
+		return found, err
+	case errors.Is(err, errMayBeIt):
+		return found, fmt.Errorf("%w: %w", ErrConflict, err)
+	default:
+		return found, fmt.Errorf("%w: the payment may yet land: %w", ErrBlocked, err)
+	}
+}
+
+// readReference returns what the transaction that a person names did for the record.
+func (r *chainRail) readReference(ctx context.Context, h *hold, reference string) (result, error) {
+	if !solana.IsSignature(reference) {
 		if h.Operation == opTransfer || h.Operation == opTrade {
-			return result{}, invalidf("Reference %s: it is not a 64-byte base58 signature", quote(ruling.Reference))
+			return result{}, invalidf("Reference %s: it is not a 64-byte base58 signature", quote(reference))
 		}
-		return h.onTrust(ruling.Reference), nil
+		return h.onTrust(reference), nil
 	}
-	tx, err := r.node.Transaction(ctx, ruling.Reference)
+	tx, err := r.node.Transaction(ctx, reference)
 	switch {
 	case err != nil && !errors.Is(err, solana.ErrGap):
 		return result{}, err
 	case tx == nil:
-		return h.onTrust(ruling.Reference), nil
+		return h.onTrust(reference), nil
 	}
 	return h.vouched(tx)
 }

@@ -15,6 +15,8 @@ const (
 	expiryMargin = 150
 	// untroubledPolls is how often a new signature is asked for before its absence is worth proving.
 	untroubledPolls = 6
+	// datingRounds is how often a node may fail to date a block before the margin alone must do.
+	datingRounds = 5
 )
 
 // An inquiry is one run of the chain check: it finds the payment of a record's
@@ -23,11 +25,12 @@ const (
 type inquiry struct {
 	*chainRail
 	hold     *hold
-	patience int  // rounds in which a signature is only polled
-	vetting  bool // it ends once nothing more can land, and leaves the verdict to a person
+	patience int         // rounds in which a signature is only polled
+	ruling   *Resolution // if set, it ends once nothing more can land, and leaves the verdict to that
 
+	undated int  // rounds in which the node did not date its blockhash
 	vacant  bool // the key was free, too soon after the send to count
-	expired bool // nothing more can land, which ends the vetting
+	expired bool // nothing more can land, which is all that a ruling needs
 }
 
 // errNews means that a round learned something that is worth another at once.
@@ -102,7 +105,7 @@ func (q *inquiry) round(ctx context.Context) error {
 	switch err := q.excuse(q.search(ctx, tip.Slot)); {
 	case err != nil || h.Outcome.settled():
 		return err
-	case q.vetting:
+	case q.ruling != nil:
 		q.expired = true
 	case w.Foreign:
 		return deadEndf("Knot replayed %s, which was not sent through this journal, and the node does not show it", w.Signature)
@@ -114,7 +117,7 @@ func (q *inquiry) round(ctx context.Context) error {
 
 // excuse drops a dead end that a person's word can get past.
 func (q *inquiry) excuse(err error) error {
-	if q.vetting && isDeadEnd(err) && !isJournalFault(err) && !errors.Is(err, errMayBeIt) {
+	if q.ruling != nil && isDeadEnd(err) && !isJournalFault(err) && (q.ruling.Outcome == Succeeded || !errors.Is(err, errMayBeIt)) {
 		return nil
 	}
 	return err
@@ -172,6 +175,16 @@ func (q *inquiry) search(ctx context.Context, reach uint64) error {
 			unclaimed = append(unclaimed, tx)
 		}
 	}
+	if len(unclaimed) == 1 && h.resembles(unclaimed[0]) {
+		// The search may begin too early, from a node that lagged, and it has no end.
+		made, err := q.node.BlockTime(ctx, unclaimed[0].Slot)
+		if ctx.Err() != nil {
+			return ended(ctx)
+		}
+		if at := time.Unix(made, 0).UTC(); err == nil && !h.timely(at) {
+			return deadEndf("the chain has a payment like this one, %s, but it was made at %s, far from this record's send", unclaimed[0].Signature, at.Format(time.RFC3339))
+		}
+	}
 	return h.recognise(unclaimed)
 }
 
@@ -211,8 +224,17 @@ func (q *inquiry) markExpiry(ctx context.Context) error {
 	}
 	// A node may lag by more than any margin, so its blockhash must be younger than Knot's.
 	made, err := q.node.BlockTime(ctx, slot)
-	if !errors.Is(err, solana.ErrNoMethod) && (err != nil || made <= w.Quiet.Unix()) {
-		return err // no dead end: the next round asks about another block
+	if err != nil {
+		q.undated++
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ended(ctx)
+	case err == nil && made <= w.Quiet.Unix():
+		q.undated = 0
+		return nil
+	case err != nil && !errors.Is(err, solana.ErrNoMethod) && q.undated < datingRounds:
+		return nil // the next round asks about another block
 	}
 	w.Height = height + expiryMargin
 	return q.save(ctx)

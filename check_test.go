@@ -209,17 +209,10 @@ func TestHistoryThatComesBackInMidSearchIsNotMissed(t *testing.T) {
 		time.Sleep(time.Hour)
 		w.box.Solana.Prune()
 		time.Sleep(time.Minute)
-		_, err = w.checked(func(cfg *payonce.KnotConfig) {
-			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
-				if req.Body != nil {
-					body, _ := io.ReadAll(req.Body)
-					if req.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte("getFirstAvailableBlock")) {
-						w.box.Solana.Restore()
-					}
-				}
-				return w.box.RoundTrip(req)
-			})
-		}).Transfer(w.Context(), payout("1"))
+		_, err = w.checked(w.atCall("getFirstAvailableBlock", func() *http.Response {
+			w.box.Solana.Restore()
+			return nil
+		})).Transfer(w.Context(), payout("1"))
 		w.must(err)
 		w.wantPaid(1)
 	})
@@ -484,6 +477,73 @@ func TestA200WithAnUnusableSignatureIsNoPayment(t *testing.T) {
 					w.Errorf("%+v", second)
 				}
 			})
+		})
+	}
+}
+
+func TestALookAlikeFromAnotherTimeIsNotThePayment(t *testing.T) {
+	t.Run("before, on a node that lagged", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			time.Sleep(time.Hour)
+			w.box.Solana.Pay(alice, "USDC", dec("25"))
+			time.Sleep(time.Hour)
+			w.box.Solana.Lag(10000)
+			w.box.Knot.Script(sandbox.FailBeforePaying)
+			_, err := w.checked(w.atSend(func() { w.box.Solana.Lag(0) })).Transfer(w.Context(), payout("1"))
+			wantError(w, err, payonce.Unknown, notRetryable)
+			w.wantPaid(1)
+		})
+	})
+	t.Run("days after", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			w.leaveInDoubt(payout("1"), sandbox.FailBeforePaying)
+			time.Sleep(3 * day)
+			w.box.Solana.Pay(alice, "USDC", dec("25"))
+			time.Sleep(time.Hour)
+			_, err := w.checked().Transfer(w.Context(), payout("1"))
+			wantError(w, err, payonce.Unknown, notRetryable)
+
+			entry, err := w.checked().Resolve(w.Context(), record("1"), unpaid)
+			w.wantEntry(entry, err, payonce.NotExecuted, nil)
+			_, err = w.checked().Transfer(w.Context(), payout("1"))
+			w.must(err)
+			w.wantPaid(2)
+		})
+	})
+}
+
+func TestANodeThatDatesNoBlockStillSettles(t *testing.T) {
+	const noMethod = `{"error":{"code":-32601,"message":"Method not found"}}`
+	for _, reply := range []struct {
+		status int
+		body   string
+	}{{200, noMethod}, {400, noMethod}, {404, noMethod}, {200, `{"result":null}`}, {200, `{"error":{"code":-32011}}`}} {
+		for _, fault := range []sandbox.Fault{sandbox.FailBeforePaying, sandbox.FailAfterPaying.LandingLate()} {
+			t.Run(fmt.Sprint(reply, fault), func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					w.box.Knot.Script(fault)
+					_, err := w.checked(w.atCall("getBlockTime", func() *http.Response { return jsonReply(reply.status, reply.body) })).Transfer(w.Context(), payout("1"))
+					w.must(err)
+					w.wantPaid(1)
+				})
+			})
+		}
+	}
+}
+
+// atCall runs f for each call of one of the node's methods. If f gives a reply, the node is not asked.
+func (w *world) atCall(method string, f func() *http.Response) func(*payonce.KnotConfig) {
+	return func(cfg *payonce.KnotConfig) {
+		cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.Body != nil {
+				body, _ := io.ReadAll(req.Body)
+				if req.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(method)) {
+					if resp := f(); resp != nil {
+						return resp, nil
+					}
+				}
+			}
+			return w.box.RoundTrip(req)
 		})
 	}
 }

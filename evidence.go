@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/shopspring/decimal"
 
@@ -38,6 +39,12 @@ func (s *state) resembles(tx *solana.Transaction) bool {
 	}
 	return got.Equal(s.amount()) || got.Add(unit).Equal(s.amount()) ||
 		got.Sub(lessFee(s.amount(), s.field("Mint"))).Abs().LessThanOrEqual(unit.Add(unit))
+}
+
+// timely reports whether a payment made at t can be the record's, with room for
+// clocks that differ and a Knot that is slow.
+func (s *state) timely(t time.Time) bool {
+	return t.After(s.FirstSent.Add(-2*time.Minute)) && t.Before(s.LastSent.Add(time.Hour))
 }
 
 // concerns reports whether tx may be a payment from the wallet to the record's recipient.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -121,6 +122,8 @@ func (r *finrockRail) recall(ctx context.Context, id string) *txReply {
 	return h.Transaction
 }
 
+const errReissued = deadEnd("was re-issued")
+
 // remember saves what Wait has read, if the journal has its record, and returns how it differs from that record.
 func (r *finrockRail) remember(ctx context.Context, tx *txReply) (flaw, err error) {
 	if r.journal == nil {
@@ -136,6 +139,9 @@ func (r *finrockRail) remember(ctx context.Context, tx *txReply) (flaw, err erro
 	}
 	err = untilNotRaced(ctx, func() error {
 		h, err := r.acquire(ctx, id, func(*hold) error { return nil })
+		if err == nil && slices.Contains(h.Replaced, tx.ID) {
+			flaw = fmt.Errorf("the transaction %s is %s, and %w", tx.ID, tx.Status, errReissued)
+		}
 		if err != nil || h.isNew() || !h.owns(tx) || r.home.differs(&h.state, true) != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 	err = r.poll.until(ctx, func() (bool, error) {
 		tx, err := r.get(ctx, id)
 		if err == nil {
-			last, missing = tx, 0
+			last = tx
 			return tx.Status.Outcome().final() || tx.Status == StatusAMLBlocked, nil
 		}
 		if last == nil {
@@ -69,9 +69,10 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 				return true, nil
 			}
 		}
-		if hasStatus(err, http.StatusNotFound) { // a new transaction may not be readable yet
+		if reply, ok := errors.AsType[*replyError](err); ok && reply.status == http.StatusNotFound {
+			// An id that nobody has seen may be wrong, or only not readable yet.
 			missing++
-			return missing >= r.api.retry.MaxAttempts, err
+			reply.passing = last != nil || missing < r.api.retry.MaxAttempts
 		}
 		return !retryable(err), err
 	})
@@ -90,6 +91,9 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 	var e *Error
 	if err != nil {
 		e = newError(cmp.Or(printable(last.record()), "transaction "+id), s.Outcome, err)
+		if errors.Is(err, errReissued) {
+			e.advice = "CreateTransaction answers with the record's newest transaction; do not pay it another way."
+		}
 	}
 	r.logOutcome(ctx, last.record(), "wait", s, e)
 	return last.public(), orNil(e)

@@ -86,7 +86,8 @@ func TestAReadThatFailsNeverMeansFailed(t *testing.T) {
 				w.Fatalf("got %+v", tx)
 			}
 			tx, err = w.finrock(answering(canned(200, finrockTx("Signing", "")), failure).asFinrock).Wait(w.within(time.Hour), "tx1")
-			if e := wantError(w, err, payonce.Pending, passing); tx.Status != "Signing" || e.HTTPStatus != status {
+			// A 404 for a transaction that is known to exist is waited out.
+			if e := wantError(w, err, payonce.Pending, passing || status == 404); tx.Status != "Signing" || e.HTTPStatus != status {
 				w.Fatalf("got %+v and %v", tx, err)
 			}
 		})

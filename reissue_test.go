@@ -1,6 +1,7 @@
 package payonce_test
 
 import (
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -169,5 +170,22 @@ func TestATransactionThatRunsAgainIsNotReportedAsFailed(t *testing.T) {
 		_, err := finrock.Reissue(w.Context(), failedID, withdrawal("1"))
 		wantStrings(w, "ids", sends(w.box.Finrock.Requests()), "payout-1")
 		wantError(w, err, payonce.Pending, notRetryable, payonce.ErrInvalid)
+	})
+}
+
+func TestWaitSaysThatAFailedTransactionWasReissued(t *testing.T) {
+	inWorld(t, func(w *world) {
+		finrock := w.finrock()
+		w.box.Finrock.Script(sandbox.EndFailed)
+		first, err := finrock.CreateTransaction(w.Context(), withdrawal("1"))
+		w.must(err)
+		time.Sleep(time.Minute)
+		_, err = finrock.Reissue(w.Context(), first.ID, withdrawal("1"))
+		w.must(err)
+		w.wantPaid(1)
+		_, err = finrock.Wait(w.Context(), first.ID)
+		if wantError(w, err, payonce.Failed, notRetryable); !strings.Contains(err.Error(), "was re-issued") || strings.Contains(err.Error(), "No money moved") {
+			w.Error(err)
+		}
 	})
 }

@@ -375,3 +375,17 @@ func TestPaidOnFinrockNeedsThisPaymentToHaveSucceeded(t *testing.T) {
 		})
 	}
 }
+
+func TestAResolvedRecordsLatePaymentIsNotTheNextOnes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.stuck(sandbox.FailAfterPaying.LandingLate())
+		entry, err := w.checked().Resolve(w.Context(), record("1"), paidWith(w.box.Payments()[0].Reference))
+		w.wantEntry(entry, err, payonce.Succeeded, nil)
+
+		w.box.Knot.Script(sandbox.FailBeforePaying)
+		receipt, err := w.checked().Transfer(w.Context(), payout("2"))
+		if w.must(err); w.wantPaid(3)[2].Reference != receipt.Signature {
+			w.Errorf("%+v", receipt)
+		}
+	})
+}

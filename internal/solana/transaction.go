@@ -15,6 +15,7 @@ const Native = "SOL"
 // A Transaction is what a finalized transaction did.
 type Transaction struct {
 	Signature string
+	Slot      uint64
 	Failed    bool
 	Signers   []string
 	Changes   []Change
@@ -58,6 +59,7 @@ func (n Node) Transaction(ctx context.Context, signature string) (tx *Transactio
 }
 
 type transactionReply struct {
+	Slot uint64
 	Meta *struct {
 		Err                                 json.RawMessage
 		PreBalances, PostBalances           []uint64
@@ -90,7 +92,7 @@ func (r *transactionReply) read(signature string) (*Transaction, error) {
 	case !slices.Contains(r.Transaction.Signatures, signature):
 		return nil, errors.New("it is another transaction than was asked for")
 	}
-	tx := &Transaction{Signature: signature, Failed: failed(meta.Err), Signers: slices.Clone(message.AccountKeys[:signers])}
+	tx := &Transaction{Signature: signature, Slot: r.Slot, Failed: failed(meta.Err), Signers: slices.Clone(message.AccountKeys[:signers])}
 	if tx.Failed {
 		return tx, nil
 	}
