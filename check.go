@@ -15,7 +15,7 @@ const (
 	expiryMargin = 150
 	// untroubledPolls is how often a new signature is asked for before its absence is worth proving.
 	untroubledPolls = 6
-	// datingRounds is how often a node may fail to date a block before the margin alone must do.
+	// datingRounds is how often a node may fail to date a block before another is needed.
 	datingRounds = 5
 )
 
@@ -223,18 +223,17 @@ func (q *inquiry) markExpiry(ctx context.Context) error {
 		return nodeTrouble(err)
 	}
 	// A node may lag by more than any margin, so its blockhash must be younger than Knot's.
-	made, err := q.node.BlockTime(ctx, slot)
-	if err != nil {
-		q.undated++
-	}
-	switch {
-	case ctx.Err() != nil:
-		return ended(ctx)
-	case err == nil && made <= w.Quiet.Unix():
+	switch made, err := q.node.BlockTime(ctx, slot); {
+	case errors.Is(err, solana.ErrNoMethod), errors.Is(err, ErrRejected) && !retryable(err):
+		// It does not offer the method, which says nothing of lag. The margin must do.
+	case err != nil:
+		if q.undated++; q.undated < datingRounds || ctx.Err() != nil {
+			return err
+		}
+		return deadEndf("the node does not show how far behind it is (%v); another node may be able to", err)
+	case made <= w.Quiet.Unix():
 		q.undated = 0
 		return nil
-	case err != nil && !errors.Is(err, solana.ErrNoMethod) && q.undated < datingRounds:
-		return nil // the next round asks about another block
 	}
 	w.Height = height + expiryMargin
 	return q.save(ctx)

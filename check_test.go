@@ -512,12 +512,12 @@ func TestALookAlikeFromAnotherTimeIsNotThePayment(t *testing.T) {
 	})
 }
 
-func TestANodeThatDatesNoBlockStillSettles(t *testing.T) {
+func TestANodeWithoutGetBlockTimeStillSettles(t *testing.T) {
 	const noMethod = `{"error":{"code":-32601,"message":"Method not found"}}`
 	for _, reply := range []struct {
 		status int
 		body   string
-	}{{200, noMethod}, {400, noMethod}, {404, noMethod}, {200, `{"result":null}`}, {200, `{"error":{"code":-32011}}`}} {
+	}{{200, noMethod}, {400, noMethod}, {403, "not in your plan"}} {
 		for _, fault := range []sandbox.Fault{sandbox.FailBeforePaying, sandbox.FailAfterPaying.LandingLate()} {
 			t.Run(fmt.Sprint(reply, fault), func(t *testing.T) {
 				inWorld(t, func(w *world) {
@@ -528,6 +528,24 @@ func TestANodeThatDatesNoBlockStillSettles(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+// A node that has getBlockTime and cannot date its newest block may well be far behind.
+func TestANodeThatCannotDateItsBlockProvesNothing(t *testing.T) {
+	for _, reply := range []string{`{"result":null}`, `{"error":{"code":-32001}}`} {
+		t.Run(reply, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.box.Solana.Lag(2000)
+				w.box.Knot.Script(sandbox.FailAfterPaying)
+				_, err := w.checked(w.atCall("getBlockTime", func() *http.Response { return jsonReply(200, reply) })).Transfer(w.Context(), payout("1"))
+				wantError(w, err, payonce.Unknown, notRetryable)
+				w.box.Solana.Lag(0)
+				_, err = w.checked().Transfer(w.Context(), payout("1"))
+				w.must(err)
+				w.wantPaid(1)
+			})
+		})
 	}
 }
 
