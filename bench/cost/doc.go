@@ -21,7 +21,8 @@
 //   - resty and stripe-go encode and decode by themselves. stripe-go takes the path
 //     of its own JSON endpoints, Backend.Call under /v2, so every client's URL has that prefix.
 //   - Transfer is Knot.Transfer with TrustAPI and a memory journal. It also validates the
-//     request, paces it, journals it twice, and compares the reply with it. Each turn has a new journal.
+//     request, paces it, journals it twice, and compares the reply with it. Each turn has a new journal,
+//     which keeps a copy of the entry and would encode it only for a reader.
 //
 // All but bare have their default pool and policy.
 //
