@@ -5,11 +5,14 @@ package crashtest
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -158,9 +161,13 @@ func TestOldJournalsResume(t *testing.T) {
 // resume calls again for the record, at providers that are as it left them.
 func (f fossil) resume(t *testing.T, j journal, keysForgotten bool) {
 	box := sandbox.New(sandbox.NoLimits(), sandbox.BlockTime(time.Millisecond))
+	var transport http.RoundTripper = box
 	if f.PaidBy != nil {
 		f.PaidBy.send(t, box, f.Way)
 		wantPayments(t, box, f.Row.ID, 1)
+		stored, err := payonce.Lookup(t.Context(), j, payonce.Record{ID: f.Row.ID})
+		check(t, err)
+		transport = backdated{box, stored.History[len(stored.History)-1].Time}
 	}
 	if keysForgotten {
 		box.Knot.Restart()
@@ -175,11 +182,31 @@ func (f fossil) resume(t *testing.T, j journal, keysForgotten bool) {
 		want, payments = payonce.Unknown, len(box.Payments())
 	}
 
-	err := newClients(t, box, box, j).pay(t.Context(), f.Way, e.Record)
+	err := newClients(t, box, transport, j).pay(t.Context(), f.Way, e.Record)
 	if outcomeOf(err) != want {
 		t.Errorf("got %v, want %v", err, want)
 	}
 	wantPayments(t, box, f.Row.ID, payments)
+}
+
+// backdated dates the chain's blocks to when the journal sent the payment, which the sandbox can make only now.
+type backdated struct {
+	box  *sandbox.Sandbox
+	sent time.Time
+}
+
+func (b backdated) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Body != nil {
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return nil, err
+		}
+		if req.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte("getBlockTime")) {
+			reply := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"result":%d}`, b.sent.Unix())
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(reply))}, nil
+		}
+	}
+	return b.box.RoundTrip(req)
 }
 
 // send makes the request as it was made then, with no help from today's client.
