@@ -39,7 +39,7 @@ var rules = []struct{ name, file, with, without string }{
 var caught = regexp.MustCompile(`seed (\d+): (paid twice|misreported|unsettled)`)
 
 // TestTeeth checks that each edit still fits the code and, with -mutate, that
-// the simulation then fails. It has thirty times the seeds to do so.
+// the simulation then fails. It has a hundred times the seeds to do so.
 func TestTeeth(t *testing.T) {
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {
@@ -77,6 +77,6 @@ func simulateWith(t *testing.T, path, source string) string {
 		}
 	}
 	out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".", // it is meant to fail
-		"-run=TestSimulation", fmt.Sprint("-seeds=", 30**seeds), fmt.Sprint("-from=", *from)).CombinedOutput()
+		"-run=TestSimulation", fmt.Sprint("-seeds=", 100**seeds), fmt.Sprint("-from=", *from)).CombinedOutput()
 	return string(out)
 }
