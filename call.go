@@ -55,7 +55,6 @@ type call struct {
 
 	deadline time.Time
 	waits    func() time.Duration
-	wait     time.Duration
 	last     *attempt
 	oldKeys  []string
 	halt     error // what ended the call, other than its last attempt
@@ -135,7 +134,7 @@ var noHeader = http.Header{}
 // response but an accepted one, so it has no redirect to follow.
 func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
-	c.again, c.wait = false, 0
+	c.again = false
 	a, err := c.try(req)
 	if err != nil {
 		c.halt = err
@@ -156,7 +155,7 @@ func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c.again = c.again && c.halt == nil && c.schedule(ctx, a)
 	if c.onAttempt != nil {
-		a.Ending, a.Wait = a.ending, c.wait
+		a.Ending = a.ending
 		c.onAttempt(a.Attempt)
 	}
 	switch {
@@ -247,7 +246,7 @@ func (c *call) schedule(ctx context.Context, a *attempt) bool {
 		c.halt = errNoTime
 		return false
 	}
-	c.wait = wait
+	a.Wait = wait
 	c.loop.Backoff = func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return wait }
 	return true
 }

@@ -184,7 +184,7 @@ func readChecked(operation string, a *attempt) (Outcome, result, error) {
 	switch {
 	case err != nil:
 		return Unknown, result{replayed: reply.replayed}, err
-	case operation != opTransfer && operation != opTrade:
+	case !namesSignature(operation):
 		return Succeeded, reply.result, nil
 	case !solana.IsSignature(reply.Reference):
 		return Unknown, result{replayed: reply.replayed}, errors.New("its signature is malformed")
@@ -198,7 +198,7 @@ func (r *chainRail) follow(ctx context.Context, h *hold, a *attempt, next *stand
 		h.KeyUse.Spent = true
 	}
 	if h.Outcome.settled() {
-		return h.saveIf(ctx, next.again)
+		return nil
 	}
 	if a.answered() {
 		h.Watch.Quiet, h.Watch.Signature, h.Watch.Foreign = time.Now().UTC(), h.Reference, h.replayed
@@ -208,9 +208,6 @@ func (r *chainRail) follow(ctx context.Context, h *hold, a *attempt, next *stand
 	next.again = !next.doubt && (next.again || a.ending == EndingAccepted)
 	if a.ending == EndingInProgress {
 		next.sends++ // what follows is a new send, not a wait
-	}
-	if err == nil && next.again {
-		return h.save(ctx)
 	}
 	return err
 }
@@ -241,7 +238,7 @@ func (r *chainRail) vet(ctx context.Context, h *hold, ruling Resolution) (found 
 // readReference returns what the transaction that a person names did for the record.
 func (r *chainRail) readReference(ctx context.Context, h *hold, reference string) (result, error) {
 	if !solana.IsSignature(reference) {
-		if h.Operation == opTransfer || h.Operation == opTrade {
+		if namesSignature(h.Operation) {
 			return result{}, invalidf("Reference %s: it is not a 64-byte base58 signature", quote(reference))
 		}
 		return h.onTrust(reference), nil

@@ -45,7 +45,7 @@ func TestANodeOnAnotherClusterIsRefused(t *testing.T) {
 	inWorld(t, func(w *world) {
 		devnet := sandbox.New(sandbox.Devnet())
 		_, err := w.checked(func(cfg *payonce.KnotConfig) {
-			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 				if req.URL.Host == "api.useknot.xyz" {
 					return w.box.RoundTrip(req)
 				}
@@ -84,7 +84,7 @@ func TestTheNodesURLStaysSecret(t *testing.T) {
 				inWorld(t, func(w *world) {
 					_, err := w.checked(func(cfg *payonce.KnotConfig) {
 						cfg.SolanaRPC = url
-						cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+						cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 							if req.URL.Host != "node.test" {
 								return w.box.RoundTrip(req)
 							} else if reply == nil {
@@ -173,7 +173,7 @@ func TestATokenOfAnotherWalletEndsTheCall(t *testing.T) {
 				}
 				return w.box.Knot.Token, nil
 			}
-			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 				if strings.HasSuffix(req.Header.Get("Authorization"), other.Knot.Token) {
 					return other.RoundTrip(req)
 				}

@@ -188,18 +188,6 @@ func (q *inquiry) search(ctx context.Context, reach uint64) error {
 	return h.recognise(unclaimed)
 }
 
-// ownerOf returns the record that has a reference, or a zero row.
-func (c *client) ownerOf(ctx context.Context, reference string) (Row, error) {
-	row, err := c.journal.Load(ctx, ByReference, reference)
-	switch {
-	case errors.Is(err, ErrNotFound):
-		return Row{}, nil
-	case err != nil:
-		return Row{}, journalError(orEnded(ctx, err))
-	}
-	return row, nil
-}
-
 // awaitQuiet probes the key until Knot can sign nothing more for the last send.
 func (q *inquiry) awaitQuiet(ctx context.Context) error {
 	h := q.hold

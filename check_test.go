@@ -380,15 +380,11 @@ func TestTheCheckWorksOnAKnotThatKeepsItsWord(t *testing.T) {
 	}, sandbox.KnotKeepsItsWord())
 }
 
-type roundTripperFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
 // atSend runs f as the client's first money call leaves.
 func (w *world) atSend(f func()) func(*payonce.KnotConfig) {
 	once := sync.OnceFunc(f)
 	return func(cfg *payonce.KnotConfig) {
-		cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 			if req.Method == http.MethodPost && req.Header.Get("Idempotency-Key") != "" {
 				once()
 			}
@@ -432,7 +428,7 @@ func TestAKeyThatIsInProgressAgainStartsTheProofAnew(t *testing.T) {
 		held := false
 		knot := w.checked(func(cfg *payonce.KnotConfig) {
 			cfg.Retry.MaxElapsed = time.Hour
-			cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 				if held || req.Method != http.MethodPost || req.Header.Get("Idempotency-Key") == "" {
 					return w.box.RoundTrip(req)
 				}
@@ -462,7 +458,7 @@ func TestA200WithAnUnusableSignatureIsNoPayment(t *testing.T) {
 				w.must(err)
 				signature := map[string]string{"another record's": first.Signature, "malformed": "undefined"}[name]
 				second, err := w.checked(func(cfg *payonce.KnotConfig) {
-					cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+					cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 						if req.Header.Get("Idempotency-Key") != "payout-2" {
 							return w.box.RoundTrip(req)
 						}
@@ -552,7 +548,7 @@ func TestANodeThatCannotDateItsBlockProvesNothing(t *testing.T) {
 // atCall runs f for each call of one of the node's methods. If f gives a reply, the node is not asked.
 func (w *world) atCall(method string, f func() *http.Response) func(*payonce.KnotConfig) {
 	return func(cfg *payonce.KnotConfig) {
-		cfg.HTTPTransport = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
 			if req.Body != nil {
 				body, _ := io.ReadAll(req.Body)
 				if req.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(method)) {

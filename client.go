@@ -101,7 +101,7 @@ type rail interface {
 	prepare(ctx context.Context, h *hold, c *call) error
 	// inspect judges a reply, and returns what an accepted one says of the record.
 	inspect(s *state, a *attempt) (Outcome, result)
-	// follow saves an attempt, if more is to come, and learns what must be known before the next.
+	// follow learns what must be known of an attempt before the next.
 	follow(ctx context.Context, h *hold, a *attempt, next *standing) error
 	// vet refuses a person's word where the evidence is against it, and returns the result to keep.
 	vet(ctx context.Context, h *hold, r Resolution) (result, error)
@@ -306,7 +306,10 @@ func (p *payment) after(ctx context.Context, a *attempt, next *standing) error {
 		event.Why = a.err.Error()
 	}
 	h.foldHistory()
-	return p.rail.follow(ctx, h, a, next)
+	if err := p.rail.follow(ctx, h, a, next); err != nil || !next.again {
+		return err // close saves the last attempt
+	}
+	return h.save(ctx) // or a crash in the wait would leave needless doubt
 }
 
 // rereadTimeout bounds the last look at the journal, which outlives the caller's context.

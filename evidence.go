@@ -64,8 +64,9 @@ func (s *state) paidBy(tx *solana.Transaction) result {
 	}
 	r.Reference, r.ExplorerURL = tx.Signature, cmp.Or(r.ExplorerURL, link)
 	if s.Operation == opTransfer {
-		r.Delivered, r.Short = plain(s.delivered(tx)), s.delivered(tx).LessThan(s.amount())
-		if s.delivered(tx).GreaterThan(s.amount()) {
+		got, owed := s.delivered(tx), s.amount()
+		r.Delivered, r.Short = plain(got), got.LessThan(owed)
+		if got.GreaterThan(owed) {
 			r.Mismatch = "its Amount is " + r.Delivered
 		}
 	}

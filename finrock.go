@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -67,9 +66,7 @@ func (r *finrockRail) inspect(s *state, a *attempt) (Outcome, result) {
 	return tx.Status.Outcome(), tx.result(s)
 }
 
-func (r *finrockRail) follow(ctx context.Context, h *hold, _ *attempt, next *standing) error {
-	return h.saveIf(ctx, next.again)
-}
+func (r *finrockRail) follow(context.Context, *hold, *attempt, *standing) error { return nil }
 
 func (r *finrockRail) vet(ctx context.Context, h *hold, ruling Resolution) (result, error) {
 	if ruling.Outcome == NotExecuted { // the same id is sent again, and Finrock pays it once
@@ -131,14 +128,12 @@ func (r *finrockRail) remember(ctx context.Context, tx *txReply) (flaw, err erro
 	}
 	ctx, cancel := detach(ctx, writeTimeout)
 	defer cancel()
-	id := tx.record()
-	if h, err := r.load(ctx, ByReference, tx.ID); err == nil {
-		id = h.row.ID
-	} else if !errors.Is(err, ErrNotFound) {
+	owner, err := r.ownerOf(ctx, tx.ID)
+	if err != nil {
 		return nil, err
 	}
 	err = untilNotRaced(ctx, func() error {
-		h, err := r.acquire(ctx, id, func(*hold) error { return nil })
+		h, err := r.acquire(ctx, cmp.Or(owner.ID, tx.record()), func(*hold) error { return nil })
 		if err == nil && slices.Contains(h.Replaced, tx.ID) {
 			flaw = fmt.Errorf("the transaction %s is %s, and %w", tx.ID, tx.Status, errReissued)
 		}

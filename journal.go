@@ -77,6 +77,18 @@ func (c *client) load(ctx context.Context, by Column, value string) (*hold, erro
 	return h, nil
 }
 
+// ownerOf returns the record that has a reference, or a zero row.
+func (c *client) ownerOf(ctx context.Context, reference string) (Row, error) {
+	row, err := c.journal.Load(ctx, ByReference, reference)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return Row{}, nil
+	case err != nil:
+		return Row{}, journalError(orEnded(ctx, err))
+	}
+	return row, nil
+}
+
 // loadOrNew reads a record, or gives a blank one.
 func (c *client) loadOrNew(ctx context.Context, id string) (*hold, error) {
 	outcome := Unknown // without a journal the past is not known
@@ -136,15 +148,6 @@ func (h *hold) save(ctx context.Context) error {
 		return h.commit(ctx, 0)
 	}
 	return h.commit(ctx, h.lease)
-}
-
-// saveIf saves an attempt that another will follow, so that a crash in the wait
-// leaves no needless doubt. The last attempt is saved by close.
-func (h *hold) saveIf(ctx context.Context, again bool) error {
-	if !again {
-		return nil
-	}
-	return h.save(ctx)
 }
 
 // close saves the state, with why the call ended, and gives up the lease. It returns cause and any error of its own.

@@ -18,6 +18,9 @@ const (
 	opClaimRewards    = "claim-rewards"
 )
 
+// namesSignature reports whether Knot's reply to an operation has a signature.
+func namesSignature(operation string) bool { return operation == opTransfer || operation == opTrade }
+
 const (
 	// keyLife is an hour less than Knot remembers a key.
 	keyLife = 23 * time.Hour

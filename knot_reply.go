@@ -72,7 +72,7 @@ func readAction(operation string, a *attempt) (r actionReply, err error) {
 		return r, err
 	case denied:
 		return r, errors.New("its body says that the call failed")
-	case operation == opTransfer || operation == opTrade:
+	case namesSignature(operation):
 		if !isName(d.Signature) {
 			return r, errors.New("it has no signature")
 		}
@@ -173,7 +173,7 @@ func beforeSigning(status int, body []byte) bool {
 func readRefusal(a *attempt) {
 	switch {
 	case a.ending != EndingRefused && a.ending != EndingServerError:
-	case firstByte(a.body) != '{' || !json.Valid(a.body):
+	case !isJSONObject(a.body):
 		a.garbled = true
 	case a.HTTPStatus == http.StatusServiceUnavailable && beforeSigning(a.HTTPStatus, a.body):
 		a.ending = EndingRefused

@@ -84,11 +84,13 @@ func classify(s standing, status int, body []byte, whole bool) facts {
 		return facts{ending: EndingAccepted}
 	case status == http.StatusBadGateway, status == http.StatusGatewayTimeout, status >= 520 && status <= 530:
 		return facts{ending: EndingGatewayError}
-	case status == http.StatusInternalServerError, firstByte(body) == '{' && json.Valid(body):
+	case status == http.StatusInternalServerError, isJSONObject(body):
 		return facts{ending: EndingServerError}
 	}
 	return facts{ending: EndingGatewayError}
 }
+
+func isJSONObject(body []byte) bool { return firstByte(body) == '{' && json.Valid(body) }
 
 func firstByte(body []byte) byte {
 	if body = bytes.TrimSpace(body); len(body) > 0 {

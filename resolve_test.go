@@ -3,7 +3,6 @@ package payonce_test
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -367,9 +366,7 @@ func TestPaidOnFinrockNeedsThisPaymentToHaveSucceeded(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.box.Finrock.Script(sandbox.Hang)
 				_, _ = w.finrock().CreateTransaction(w.within(time.Second), withdrawal("1"))
-				entry, err := w.finrock(func(cfg *payonce.FinrockConfig) {
-					cfg.HTTPTransport = roundTripperFunc(func(*http.Request) (*http.Response, error) { return jsonReply(200, reply), nil })
-				}).Resolve(w.Context(), record("1"), paidWith("tx"))
+				entry, err := w.finrock(answering(canned(200, reply)).asFinrock).Resolve(w.Context(), record("1"), paidWith("tx"))
 				w.wantEntry(entry, err, payonce.Unknown, payonce.ErrConflict)
 			})
 		})

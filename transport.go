@@ -53,7 +53,6 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		err = c.run()
 	}
 	if a := c.last; a != nil && a.resp != nil && a.fault == nil && !c.again && (err == nil || !c.doubt) {
-		a.received.Reset(a.body)
 		a.resp.Request = req
 		if a.Key != req.Header.Get(keyHeader) && a.Key != "" {
 			a.resp.Request = a.req.WithContext(req.Context())

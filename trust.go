@@ -58,9 +58,7 @@ func (r *trustRail) inspect(s *state, a *attempt) (Outcome, result) {
 	return Succeeded, reply.result
 }
 
-func (r *trustRail) follow(ctx context.Context, h *hold, _ *attempt, next *standing) error {
-	return h.saveIf(ctx, next.again)
-}
+func (r *trustRail) follow(context.Context, *hold, *attempt, *standing) error { return nil }
 
 func (r *trustRail) vet(_ context.Context, h *hold, ruling Resolution) (result, error) {
 	if ruling.Outcome == Succeeded {
