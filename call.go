@@ -2,6 +2,7 @@ package payonce
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -137,7 +138,7 @@ func (a *attempt) describeFailure(from *api, sent []byte) error {
 	e := httpx.NewReplyError(from.name, &a.Exchange, unusable, secrets)
 	e.Rejected = a.ending == EndingRefused
 	switch a.Status {
-	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests, statusClientClosed:
 		e.Transient = true
 	default:
 		e.Transient = a.mayHavePaid || unusable != nil || !isNeverRetried(a.ending)
@@ -298,20 +299,7 @@ func (c *call) judgeAttempt(ctx context.Context) bool {
 	}
 	c.last = a
 
-	if a.Status >= http.StatusBadRequest || c.api.url != nil || c.classify != nil { // A bare Transport reads only errors.
-		a.Decompress()
-	}
-	a.facts = classify(c.retry, &a.Exchange)
-	switch {
-	case c.classify == nil || a.Response == nil || a.Err != nil:
-	case a.Undecodable: // It may be one that Classify would have called a duplicate.
-		a.garbled = true
-	default:
-		a.facts = a.reclassify(a.Status, c.classify(a.Status, a.Response.Header, a.Body))
-	}
-	if c.readReply != nil {
-		c.readReply(a)
-	}
+	c.readFacts(a)
 	c.leavePacer()
 	a.failure = a.describeFailure(c.api, c.body)
 	c.retry = decide(c.retry, a.facts)
@@ -322,6 +310,34 @@ func (c *call) judgeAttempt(ctx context.Context) bool {
 		return false // The attempt is reported once the evidence shows what follows it.
 	}
 	return c.scheduleRetry(ctx)
+}
+
+var errWebPage = errors.New("it is a web page, which a proxy may have written in place of the API")
+
+// readFacts works out how an attempt ended.
+func (c *call) readFacts(a *attempt) {
+	if a.Status >= http.StatusBadRequest || c.api.url != nil || !c.rules.read { // A Transport passes a read's reply on unread.
+		a.Decompress()
+	}
+	a.facts = classify(c.retry, &a.Exchange)
+	isWebPage := a.ending == EndingAccepted && !c.rules.read && a.IsWebPage()
+
+	var said Ending
+	switch {
+	case c.classify == nil || a.Response == nil || a.Err != nil:
+	case a.Undecodable: // It may be one that Classify would have called a duplicate.
+		a.garbled = true
+	default:
+		said = c.classify(a.Status, a.Response.Header, a.Body)
+	}
+	if isWebPage && said != EndingAccepted {
+		a.reject(errWebPage)
+	} else {
+		a.facts = a.reclassify(a.Status, said)
+	}
+	if c.readReply != nil {
+		c.readReply(a)
+	}
 }
 
 // resume continues a call whose last attempt was proved to have paid nothing.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -154,7 +153,7 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
 	e := &Entry{
-		Record:      Record{ID: row.ID},
+		Record:      s.record(),
 		Outcome:     row.Outcome,
 		Provider:    s.account.provider,
 		Host:        s.account.host,
@@ -176,9 +175,6 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		Created:     row.Created,
 		Updated:     row.Updated,
 		History:     s.history,
-	}
-	if id, ok := strings.CutPrefix(row.ID, s.kind+"-"); ok && s.kind != "" {
-		e.Record = Record{s.kind, id}
 	}
 	if s.transaction != nil {
 		e.Status = Status(s.transaction.Status).canonical()

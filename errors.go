@@ -28,8 +28,8 @@ const (
 	// Succeeded is final: money moved. With any error but [ErrDuplicate], something
 	// other than what was asked for was paid, and a person must look.
 	Succeeded
-	// Failed means that Finrock accepted the transaction, which then ended without
-	// paying. The record is paid only by a re-issue, or if Finrock revives the transaction.
+	// Failed means that Finrock accepted the transaction, and shows that it has not
+	// paid. The record is paid only by a re-issue, or if Finrock revives the transaction.
 	Failed
 )
 
@@ -225,9 +225,9 @@ func advice(outcome Outcome, retryable bool) string {
 	case outcome == Succeeded:
 		return "Money moved, but not as this call asked: do not send it again; a person must look."
 	case outcome == Failed && retryable:
-		return "No money moved, and the re-issue was not made: ask for it again."
+		return "This call made no re-issue: ask for it again."
 	case outcome == Failed:
-		return "No money moved, and the transaction is final: re-issue it if it is still owed."
+		return "This transaction has not paid, but Finrock can revive it, and a restored journal can lack its re-issue: if the record is still owed, re-issue it; do not pay it another way."
 	case outcome == NotExecuted && retryable:
 		return "No money moved: call again with the same record."
 	case outcome == NotExecuted:
@@ -248,6 +248,8 @@ const (
 	disputeAdvice   = "A person must look, and ask Finrock what was paid; until then, do not refund it or pay it another way."
 	heldAdvice      = "It may be paid already: a person must resolve it, as paid by that payment or as unpaid (see \"payonce reconcile\"); do not pay it another way."
 	duplicateAdvice = "Treat it as paid: do not pay it another way."
+	// namelessAdvice is for a Failed transaction that Finrock shows with no sequence id.
+	namelessAdvice = "This transaction has not paid, but Finrock does not show its sequence_id, so its record was not found, and a re-issue may have paid: call CreateTransaction for the record."
 	// transactionOnlyAdvice is for a Failed transaction whose record no journal has.
-	transactionOnlyAdvice = "This transaction paid nothing, but a re-issue of it may have, and no journal shows whether one was made: look at Finrock before you refund it or pay it another way."
+	transactionOnlyAdvice = "This transaction has not paid, but a re-issue of it may have, and no journal shows whether one was made: look at Finrock before you refund it or pay it another way."
 )

@@ -2,7 +2,6 @@ package payonce_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -94,10 +93,11 @@ func ExampleFinrock_Webhook() {
 
 	mux := http.NewServeMux()
 	mux.Handle("/", finrock.Webhook(key, func(ctx context.Context, tx *payonce.Transaction) error {
-		entry, err := payonce.LookupReference(ctx, journal, tx.ID)
-		if errors.Is(err, payonce.ErrNotFound) {
+		if tx.Record.ID == "" {
 			return nil // It is a deposit, or other code's withdrawal.
-		} else if err != nil {
+		}
+		entry, err := payonce.Lookup(ctx, journal, tx.Record)
+		if err != nil {
 			return err // Finrock sends the event again.
 		}
 		return updateRow(ctx, entry)

@@ -73,6 +73,14 @@ func (r Record) validate() error {
 	return nil
 }
 
+// validID returns the sequence id, or "" if the record is invalid, and so may not be safe to show.
+func (r Record) validID() string {
+	if r.validate() != nil {
+		return ""
+	}
+	return r.SequenceID()
+}
+
 // firstKey returns the first Idempotency-Key of a sequence id.
 func firstKey(sequenceID string) string {
 	if strings.ContainsFunc(sequenceID, func(c rune) bool { return c > unicode.MaxASCII }) {

@@ -3,6 +3,7 @@ package payonce
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -133,6 +134,8 @@ type leasedRecord struct {
 	writing chan struct{}
 	saved   Row
 	renewal *time.Timer
+	mark    string // random, and in every row that this call saves with a lease
+	unsure  bool   // a save has failed in a way that may have stored its row
 }
 
 // isBusy reports whether another worker held the record when it was loaded.
@@ -149,6 +152,15 @@ func (r *leasedRecord) savedLane() string {
 	return r.saved.Lane
 }
 
+// mayHaveWritten reports whether the journal may have a row of this call's that the call does not know of.
+func (r *leasedRecord) mayHaveWritten() bool {
+	if r.writing != nil {
+		r.writing <- struct{}{}
+		defer func() { <-r.writing }()
+	}
+	return r.unsure
+}
+
 // save commits the state. It takes or extends the lease, unless the outcome is final.
 func (r *leasedRecord) save(ctx context.Context) error {
 	if r.outcome.final() {
@@ -161,7 +173,7 @@ func (r *leasedRecord) save(ctx context.Context) error {
 // lease. It returns that error, joined with any of its own.
 func (r *leasedRecord) release(ctx context.Context, callErr error) error {
 	defer r.stopRenewing()
-	untouched := !r.claimed && !r.changed
+	untouched := !r.claimed && !r.changed && !r.mayHaveWritten()
 	newlyManual := r.outcome == Unknown && cause.IsManual(callErr) && !r.needsPerson
 	switch {
 	case errors.Is(callErr, errRaced), r.released && !r.changed:
@@ -199,7 +211,7 @@ func (r *leasedRecord) write(ctx context.Context, lease time.Duration) error {
 		r.released = lease == 0
 		return nil
 	}
-	row := Row{ID: r.id, Outcome: r.outcome, Reference: r.reference, Lease: lease, Data: r.encode()}
+	row := Row{ID: r.id, Outcome: r.outcome, Reference: r.reference, Lease: lease}
 	if lease > 0 && r.outcome == NotExecuted {
 		row.Outcome = Unknown // This worker may send at any moment.
 	}
@@ -213,6 +225,14 @@ func (r *leasedRecord) write(ctx context.Context, lease time.Duration) error {
 	}
 	r.writing <- struct{}{}
 	defer func() { <-r.writing }()
+	if lease == 0 {
+		row.Data = r.encode("")
+	} else {
+		if r.mark == "" {
+			r.mark = rand.Text()
+		}
+		row.Data = r.encode(r.mark)
+	}
 	switch err := r.saveNextVersion(ctx, row); {
 	case errors.Is(err, ErrStale) && r.claimed:
 		return errLeaseLost
@@ -235,11 +255,35 @@ func (r *leasedRecord) saveNextVersion(ctx context.Context, row Row) error {
 	ctx, cancel := wait.Detach(ctx, writeTimeout)
 	defer cancel()
 	row.Version = r.saved.Version + 1
-	if err := r.store.journal.Save(ctx, row); err != nil {
+	err := r.store.journal.Save(ctx, row)
+	if errors.Is(err, ErrStale) && r.unsure {
+		err = r.saveOverOwnRow(ctx, &row)
+	}
+	switch {
+	case err == nil:
+		r.saved = row
+		r.unsure = false
+	case !errors.Is(err, ErrStale) && !errors.Is(err, ErrTaken):
+		r.unsure = r.unsure || row.Lease > 0
+	}
+	return err
+}
+
+// saveOverOwnRow stores row in place of one that this call stored though its save reported an error.
+// Only the mark shows whose that row is: another worker's can have the same version and contents.
+func (r *leasedRecord) saveOverOwnRow(ctx context.Context, row *Row) error {
+	stored, err := r.store.journal.Load(ctx, ByID, row.ID)
+	if errors.Is(err, ErrNotFound) {
+		return ErrStale
+	}
+	if err != nil {
 		return err
 	}
-	r.saved = row
-	return nil
+	if markOf(stored) != r.mark {
+		return ErrStale
+	}
+	row.Version = stored.Version + 1
+	return r.store.journal.Save(ctx, *row)
 }
 
 // renew saves the row again as it is. If that fails, the next write finds out why.

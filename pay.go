@@ -45,10 +45,17 @@ type payment struct {
 // pay is the path that every money call takes. It returns what is known of the
 // record, which is never nil, and an error unless all is well.
 func (c *client) pay(ctx context.Context, o order) (*state, error) {
+	s, e := c.execute(ctx, o)
+	if c.log != nil {
+		c.callLog(o.record.validID(), o.payload.operation).outcome(ctx, s.outcome, s.result, e)
+	}
+	return s, errorOrNil(e)
+}
+
+// execute is pay for a caller that logs the outcome itself.
+func (c *client) execute(ctx context.Context, o order) (*state, *Error) {
 	if err := o.record.validate(); err != nil {
-		e := newError("", NotExecuted, err) // No such record can ever have been sent.
-		c.logOutcome(ctx, "", o.payload.operation, &state{outcome: NotExecuted}, e)
-		return &state{}, e
+		return &state{outcome: NotExecuted}, newError("", NotExecuted, err) // No such record can ever have been sent.
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, c.api.policy.MaxElapsed, cause.ErrMaxElapsed)
 	defer cancel()
@@ -60,9 +67,7 @@ func (c *client) pay(ctx context.Context, o order) (*state, error) {
 		defer p.ticket.Leave()
 		err = repeatIfRaced(ctx, func() error { return p.claimAndSettle(ctx) })
 	}
-	s, e := p.report(ctx, err)
-	c.logOutcome(ctx, p.id, o.payload.operation, s, e)
-	return s, errorOrNil(e)
+	return p.report(ctx, err)
 }
 
 // claimAndSettle takes the record, does what is left to do for it, and saves the result.
@@ -197,9 +202,7 @@ func (p *payment) send(ctx context.Context, req request) error {
 	p.call.retry.next = stepStop
 	p.call.beforeSend = p.commitSend
 	p.call.afterSend = p.applyAttempt
-	if p.log != nil || p.api.policy.OnAttempt != nil {
-		p.call.onAttempt = func(a Attempt) { p.logAttempt(ctx, p.id, p.order.payload.operation, a) }
-	}
+	p.call.onAttempt = p.callLog(p.id, p.order.payload.operation).attempts(ctx, p.api.policy.OnAttempt)
 	return p.call.run(ctx, req)
 }
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,8 +42,9 @@ func (p PollPolicy) poller() (wait.Poller, error) {
 // With a journal, Wait saves the final outcome, and answers with it if Finrock
 // cannot be read. A transaction with another asset, amount or address than its
 // record's is [ErrConflict]. So is one that Finrock shows as failed after the
-// journal had it as Succeeded, and the outcome then stays Succeeded. If a re-issue
-// fails and Finrock has revived an earlier transaction, Wait follows that one.
+// journal had it as Succeeded, and the outcome then stays Succeeded. If the transaction
+// has failed and its record has moved on to another, Wait follows that one. If a re-issue has
+// no transaction yet, the error has the record's outcome.
 func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 	p := f.provider
 	id, err := text.ParseName("id", id)
@@ -54,16 +55,16 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 
 	s := &state{outcome: Pending, result: result{reference: id}}
 	var advice string
+	var saved savedTransaction
 	switch {
 	case tx == nil:
 		s.outcome = Unknown
 	case err == nil:
-		var saved savedTransaction
 		// Until the journal has the outcome, it stays Pending, so that a job comes back.
 		switch saved, err = p.saveTransaction(ctx, tx); {
 		case errors.Is(err, errOutdatedRead):
 			return f.Wait(ctx, id)
-		case err == nil && saved.wasAbandoned(tx):
+		case err == nil && saved.hasMovedOnFrom(tx) && saved.record.reference != "":
 			return f.Wait(ctx, saved.record.reference)
 		case err == nil:
 			s.outcome, advice, err = saved.report(tx)
@@ -74,8 +75,8 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 		e = newError(cmp.Or(text.Printable(recordOf(tx)), "transaction "+id), s.outcome, err)
 		e.advice = cmp.Or(advice, e.advice)
 	}
-	p.logOutcome(ctx, recordOf(tx), "wait", s, e)
-	return publicTransaction(tx), errorOrNil(e)
+	p.callLog(recordOf(tx), "wait").outcome(ctx, s.outcome, s.result, e)
+	return publicTransaction(tx, saved.named()), errorOrNil(e)
 }
 
 // awaitFinal is pollUntilFinal, cut short if a webhook reads the final transaction first.
@@ -152,6 +153,7 @@ func (p *finrockProvider) storedTransaction(ctx context.Context, id string) *fin
 type savedTransaction struct {
 	record   *state // nil if the journal has no record of this wallet for it
 	conflict error  // set if the record that has its sequence id is another wallet's
+	nameless bool   // neither the journal nor a sequence id shows whose it is
 }
 
 // saveTransaction applies a transaction that was just read to its record, if the journal has one.
@@ -165,34 +167,48 @@ func (p *finrockProvider) saveTransaction(ctx context.Context, tx *finrock.Trans
 	if err != nil {
 		return saved, err
 	}
+	id := cmp.Or(owner.ID, recordOf(tx))
+	if id == "" {
+		return savedTransaction{nameless: true}, nil
+	}
 	err = repeatIfRaced(ctx, func() error {
-		record, err := p.acquire(ctx, cmp.Or(owner.ID, recordOf(tx)), func(*leasedRecord) error { return nil })
+		record, err := p.acquire(ctx, id, func(*leasedRecord) error { return nil })
 		if err != nil || record.isNew() || p.account.exactConflictWith(record.account) != nil {
 			return err
 		}
-		newest := isNewestTransaction(record.state, tx)
-		abandoned := isAbandoned(record.state, tx) && p.payer.exactConflictWith(record.account) == nil
-		if !newest && !abandoned && !slices.Contains(record.replaced, tx.ID) {
-			return nil
-		}
 		// A transaction's id shows whose it is. A sequence id is unique only within a wallet.
-		if newest && record.reference == "" {
-			if saved.conflict = p.payer.exactConflictWith(record.account); saved.conflict != nil {
+		if !isKnown(record.state, tx) {
+			conflict := p.payer.exactConflictWith(record.account)
+			if isCurrent(record.state, tx) {
+				saved.conflict = conflict
+			}
+			if conflict != nil {
 				return nil
 			}
 		}
-		found := observeTransaction(record.state, tx)
-		if overturns(record.state, found) && p.hasChangedSince(ctx, tx) {
-			return errOutdatedRead
-		}
-		record.apply(found)
-		if newest && record.outcome == Failed && len(record.replaced) > 0 {
-			_ = p.checkEvidence(ctx, record) // An earlier transaction may have paid. If it cannot be read, the journal answers.
-		}
+		err = p.applyTransaction(ctx, record, tx)
 		saved.record = &record.state
-		return record.release(ctx, nil)
+		return cause.After(record.release(ctx, nil), err)
 	})
 	return saved, err
+}
+
+// applyTransaction applies a transaction that was just read to its record, and reads
+// the record's others. If one of those cannot be read, the journal answers for it.
+func (p *finrockProvider) applyTransaction(ctx context.Context, record *leasedRecord, tx *finrock.Transaction) error {
+	if !isCurrent(record.state, tx) && !hasFailed(tx) {
+		_ = p.checkEvidence(ctx, record) // There is no dispute if the current one has failed meanwhile.
+	}
+	found := observeTransaction(record.state, tx)
+	if overturns(record.state, found) && p.hasChangedSince(ctx, tx) {
+		return errOutdatedRead
+	}
+	record.apply(found)
+	if record.dispute == "" {
+		found, _ = p.checkOthers(ctx, record.state)
+		record.apply(found)
+	}
+	return nil
 }
 
 // errOutdatedRead means that a transaction was not saved, because Finrock no longer shows it so.
@@ -200,7 +216,7 @@ var errOutdatedRead = errors.New("the transaction has changed since it was read"
 
 // overturns reports whether a finding disputes a record, or changes an outcome that was settled.
 func overturns(s state, found finding) bool {
-	return found.dispute != "" || s.outcome.settled() && found.verdict != nil && found.verdict.outcome != s.outcome
+	return found.dispute != "" || s.outcome.settled() && found.changesOutcomeOf(s)
 }
 
 // hasChangedSince reads a transaction again. The first read came before its record was loaded,
@@ -210,34 +226,44 @@ func (p *finrockProvider) hasChangedSince(ctx context.Context, tx *finrock.Trans
 	return err == nil && now.Status != tx.Status
 }
 
-// wasReissued reports whether tx has failed and was re-issued, so that it no longer decides its record's outcome.
-func (saved savedTransaction) wasReissued(tx *finrock.Transaction) bool {
-	s := saved.record
-	return s != nil && s.dispute == "" && slices.Contains(s.replaced, tx.ID)
+// named returns the transaction's record, or a zero one.
+func (saved savedTransaction) named() Record {
+	if saved.record == nil {
+		return Record{}
+	}
+	return saved.record.record()
 }
 
-// wasAbandoned reports whether tx is a re-issue that has failed, while an earlier transaction is paid or on its way.
-func (saved savedTransaction) wasAbandoned(tx *finrock.Transaction) bool {
-	return saved.record != nil && Status(tx.Status).Outcome() == Failed && isAbandoned(*saved.record, tx)
+// hasMovedOnFrom reports whether tx has failed, and no longer decides its record's outcome.
+func (saved savedTransaction) hasMovedOnFrom(tx *finrock.Transaction) bool {
+	return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID
 }
 
 // report returns what Wait says about a final transaction. advice is empty where the outcome's own will do.
 func (saved savedTransaction) report(tx *finrock.Transaction) (outcome Outcome, advice string, err error) {
-	outcome = Status(tx.Status).Outcome()
-	switch s := saved.record; {
-	case s == nil:
-		if outcome == Failed {
-			advice = transactionOnlyAdvice
-		}
-		return outcome, advice, cmp.Or(saved.conflict, transactionError(tx))
-	case s.dispute != "" && s.outcome == Succeeded:
-		return Succeeded, "", s.mismatchError()
-	case saved.wasReissued(tx):
-		return outcome, "CreateTransaction answers with the record's newest transaction; do not pay it another way.",
-			cause.Manualf("the transaction %s is %s, and was re-issued", tx.ID, tx.Status)
-	default:
-		return outcome, "", cmp.Or(s.mismatchError(), transactionError(tx))
+	s := saved.record
+	switch {
+	case saved.hasMovedOnFrom(tx):
+		return s.outcome, "", cmp.Or(s.mismatchError(), awaitedReissueError(*s, tx))
+	case s != nil && (s.outcome == Succeeded || isCurrent(*s, tx)):
+		return s.outcome, "", cmp.Or(s.mismatchError(), transactionError(s.transaction))
+	case s != nil:
+		return Status(tx.Status).Outcome(), "", cmp.Or(s.mismatchError(), transactionError(tx))
+	case !hasFailed(tx):
+		return Status(tx.Status).Outcome(), "", cmp.Or(saved.conflict, transactionError(tx))
+	case saved.nameless: // The journal has only a record's current transaction as its reference.
+		return Unknown, namelessAdvice, transactionError(tx)
 	}
+	return Failed, transactionOnlyAdvice, cmp.Or(saved.conflict, transactionError(tx))
+}
+
+// awaitedReissueError says that the re-issue of a failed transaction has no transaction of its own yet.
+func awaitedReissueError(s state, failed *finrock.Transaction) error {
+	text := fmt.Sprintf("the transaction %s is %s, and was re-issued, but the re-issue has no transaction yet", failed.ID, failed.Status)
+	if s.needsPerson {
+		return cause.Manual(text + ": " + s.note)
+	}
+	return errors.New(text)
 }
 
 // recordOf returns the sequence id of a transaction's record, or "" if it is not known.

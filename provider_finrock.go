@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/payonce/payonce/internal/cause"
@@ -44,45 +43,57 @@ func (p *finrockProvider) identify(ctx context.Context, s state) (account, error
 	return payer, nil
 }
 
-// check reads the record's transaction, if its id is known. Unless that one is paid
-// or on its way, it also reads those that were re-issued: Finrock can revive them.
+// check reads the record's transaction, if its id is known, and then its others: Finrock can revive any of them.
 func (p *finrockProvider) check(ctx context.Context, s state) (finding, error) {
 	if s.isAccepted() { // No send waits for these reads.
 		ctx = httpx.WithPriority(ctx, max(httpx.PriorityOf(ctx), httpx.Lookup))
 	}
-	var current finding
-	if s.reference != "" {
-		tx, err := p.get(ctx, s.reference)
-		if err != nil {
-			return finding{}, fmt.Errorf("%w: %w", errTransactionUnread, err)
-		}
-		current = observeTransaction(s, tx)
-		failed := Status(tx.Status).Outcome() == Failed
-		if !failed || s.outcome != Failed {
-			// A transaction that has just failed is journalled first, and the replaced ones are read after that.
-			current.more = failed && current.verdict != nil && current.verdict.outcome == Failed && len(s.replaced) > 0
-			return current, nil
-		}
+	if s.reference == "" {
+		return p.checkOthers(ctx, s)
 	}
-	for _, id := range s.replaced {
+	tx, err := p.get(ctx, s.reference)
+	if err != nil {
+		return finding{}, fmt.Errorf("%w: %w", errTransactionUnread, err)
+	}
+	current := observeTransaction(s, tx)
+	switch {
+	case len(s.otherTransactions()) == 0, current.dispute != "":
+		return current, nil
+	case current.changesOutcomeOf(s): // What the others mean depends on the outcome, so that is journalled first.
+		current.more = true
+		return current, nil
+	}
+	other, err := p.checkOthers(ctx, s)
+	if other.verdict == nil {
+		return current, err
+	}
+	return other, err
+}
+
+// checkOthers reads the transactions that are not the record's current one, until it finds one that Finrock has revived.
+func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, error) {
+	for _, id := range s.otherTransactions() {
 		switch tx, err := p.get(ctx, id); {
 		case httpx.HasStatus(err, http.StatusNotFound):
-		case err != nil && s.outcome == Failed:
-			return current, fmt.Errorf("%w: %w", errTransactionUnread, err)
+		case err != nil && s.isAccepted():
+			return finding{}, fmt.Errorf("%w: %w", errTransactionUnread, err)
 		case err != nil: // A send would follow.
-			return current, err
-		case Status(tx.Status).Outcome() != Failed:
-			current = observeTransaction(s, tx)
-			if s.dispute = current.dispute; s.outcome == Unknown {
-				return current, s.mismatchError()
-			}
-			return current, nil
+			return finding{}, err
+		case !hasFailed(tx):
+			found := observeTransaction(s, tx)
+			s.dispute = found.dispute
+			return found, s.disputeInDoubt()
 		}
 	}
+	return finding{}, s.disputeInDoubt()
+}
+
+// disputeInDoubt returns the error that keeps a record in doubt from being sent while Finrock disputes it.
+func (s *state) disputeInDoubt() error {
 	if s.outcome == Unknown && s.dispute != "" {
-		return current, s.mismatchError()
+		return s.mismatchError()
 	}
-	return current, nil
+	return nil
 }
 
 // prepare checks the destination, unless the journal shows that Finrock may have
@@ -131,9 +142,7 @@ func (p *finrockProvider) verifyResolution(ctx context.Context, s state, r Resol
 	}
 	tx, err := p.get(ctx, r.Reference)
 	if httpx.HasStatus(err, http.StatusNotFound) {
-		found := r.acceptUnverified(s)
-		found.verdict.result.transaction = &finrock.Transaction{ID: r.Reference, Status: string(StatusSuccess)}
-		return found, nil
+		return finding{}, cause.Conflictf("Finrock has no transaction %s: give the transaction's id, not its hash on chain, and check it for a typing mistake", r.Reference)
 	}
 	if err != nil {
 		return finding{}, err
@@ -142,7 +151,7 @@ func (p *finrockProvider) verifyResolution(ctx context.Context, s state, r Resol
 	switch {
 	case Status(tx.Status) != StatusSuccess:
 		return finding{}, cause.Conflictf("the transaction %s is %s", tx.ID, tx.Status)
-	case tx.SequenceID != "" && tx.SequenceID != currentSequenceID(s):
+	case tx.SequenceID != "" && recordOf(tx) != s.id:
 		return finding{}, cause.Conflictf("the transaction %s is for %s", tx.ID, tx.SequenceID)
 	case paid.mismatch != "":
 		return finding{}, cause.Conflictf("the transaction %s is another payment: %s", tx.ID, paid.mismatch)
@@ -176,83 +185,6 @@ func readTransaction(a *attempt) (*finrock.Transaction, error) {
 func resultOfTransaction(s state, tx *finrock.Transaction) result {
 	mismatch := tx.Mismatch(s.payload.asset, s.payload.amount, s.payload.to)
 	return result{reference: tx.ID, explorerURL: tx.ExplorerURL, transaction: tx, mismatch: mismatch}
-}
-
-// currentSequenceID returns the id under which the record is sent now.
-func currentSequenceID(s state) string {
-	if failedID := s.lastReplaced(); failedID != "" {
-		return reissueID(s.id, failedID)
-	}
-	return s.id
-}
-
-// isNewestTransaction reports whether tx is the record's newest transaction.
-func isNewestTransaction(s state, tx *finrock.Transaction) bool {
-	return s.reference == tx.ID || s.reference == "" && tx.SequenceID == currentSequenceID(s)
-}
-
-// isAbandoned reports whether tx is a re-issue that the record has left for an earlier
-// transaction, which Finrock has revived. Only its sequence id still shows whose it is.
-func isAbandoned(s state, tx *finrock.Transaction) bool {
-	otherReissue := strings.HasPrefix(tx.SequenceID, s.id+derivedMark) && tx.SequenceID != currentSequenceID(s)
-	known := s.reference == tx.ID || slices.Contains(s.replaced, tx.ID)
-	return otherReissue && !known && (s.outcome == Pending || s.outcome == Succeeded)
-}
-
-// observeTransaction returns what a fresh read of one of the record's transactions
-// means for the record. Nothing undoes a payment.
-func observeTransaction(s state, tx *finrock.Transaction) (found finding) {
-	outcome := Status(tx.Status).Outcome()
-	if isAbandoned(s, tx) {
-		if outcome == Failed || s.outcome != Succeeded {
-			return finding{}
-		}
-		return dispute(s, fmt.Sprintf("the transaction %s paid, and Finrock now shows the re-issue %s as %s, so the record may be paid twice", s.reference, tx.ID, tx.Status))
-	}
-	if i := slices.Index(s.replaced, tx.ID); i >= 0 {
-		switch {
-		case outcome == Failed:
-			return finding{}
-		case s.outcome != Failed && s.outcome != NotExecuted:
-			return dispute(s, fmt.Sprintf("the transaction %s was re-issued, and Finrock now shows it as %s, so the record may be paid twice", tx.ID, tx.Status))
-		}
-		// No re-issue has paid, so this is the record's transaction again.
-		found.revived = tx.ID
-		s.replaced = s.replaced[:i]
-		if i < s.outdated { // Finrock may not show the field that differs.
-			s.mismatch = cmp.Or(resultOfTransaction(s, tx).mismatch, "it is "+tx.ID+", which was sent before a re-issue corrected the request")
-		}
-	}
-	if s.outcome == Succeeded {
-		if transactionError(tx) != nil {
-			return dispute(s, fmt.Sprintf("the transaction %s had succeeded, and Finrock has since shown it as %s", tx.ID, tx.Status))
-		}
-		return finding{}
-	}
-
-	tx.SequenceID = currentSequenceID(s)
-	seen := resultOfTransaction(s, tx)
-	seen.mismatch = cmp.Or(s.mismatch, seen.mismatch)
-	seen.replayed = s.replayed
-	found.verdict = &verdict{outcome: outcome, result: seen}
-	if s.transaction != nil && s.transaction.Status == tx.Status && s.outcome == outcome && s.mismatch == seen.mismatch {
-		return found
-	}
-	found.verdict.event.Why = fmt.Sprintf("Finrock shows %s as %s", tx.ID, tx.Status)
-	if s.closed && s.outcome != outcome && outcome != Failed { // The person may have refunded it.
-		found.dispute = fmt.Sprintf("the record was closed as %v, and Finrock has since shown its transaction %s as %s", s.outcome, tx.ID, tx.Status)
-	}
-	return found
-}
-
-// dispute returns the finding that Finrock contradicts the record. The outcome stays, and the history says so once.
-func dispute(s state, what string) finding {
-	found := finding{}
-	if s.dispute != what {
-		found = conclude(s.outcome, s.result, what)
-	}
-	found.dispute = what
-	return found
 }
 
 // transactionError returns the error of a transaction that waiting will not complete, or nil.

@@ -34,20 +34,25 @@ type httpProvider struct {
 
 func (p *httpProvider) identify(context.Context, state) (account, error) { return p.payer, nil }
 
-// prepare notes the key's life. A key in doubt keeps the one that it began with, or takes a shorter one.
+// prepare notes the key's life and the sender. A key in doubt keeps the sender that it began
+// with, and the same life or a shorter one.
 func (p *httpProvider) prepare(_ context.Context, s state, _ []byte) (request, finding, error) {
-	life := p.style.keyLife()
-	if s.outcome == Unknown {
-		life = min(life, s.keyLife)
+	sender := senderOf(p.request.template, p.style, s.id)
+	if s.outcome != Unknown {
+		return p.request, finding{keyLife: p.style.keyLife(), sender: &sender}, nil
 	}
-	return p.request, finding{keyLife: life}, nil
+	if err := sender.conflictWith(s.sender, p.style); err != nil {
+		return request{}, finding{}, err
+	}
+	return p.request, finding{keyLife: min(p.style.keyLife(), s.keyLife)}, nil
 }
 
 func (p *httpProvider) readReply(_ state, a *attempt) finding {
 	p.last = a
-	switch {
-	case a.ending == EndingDuplicate && !a.followsDoubt:
+	if a.ending == EndingDuplicate && !a.followsDoubt {
 		return finding{keyBarred: true} // Nothing that this journal sent can have been accepted.
+	}
+	switch acceptReplay(a); {
 	case a.ending == EndingAccepted, a.ending == EndingDuplicate:
 		paid := result{response: keepResponse(a, p.request.body)}
 		return finding{verdict: &verdict{outcome: Succeeded, result: paid}}
@@ -63,7 +68,7 @@ func (t *Transport) newClient(server *api, p *httpProvider) (*client, error) {
 	wallet, err := parseWalletName(t.Wallet)
 	p.payer.provider = providerHTTP
 	p.payer.wallet = cmp.Or(wallet, defaultWallet)
-	c := &client{store: newStore(t.Journal, server.policy), api: server, provider: p, account: p.payer}
+	c := &client{store: newStore(t.Journal, server.policy), api: server, provider: p, account: p.payer, log: t.Logger}
 	if journalErr := requireJournal(t.Journal); journalErr != nil {
 		c.journal = nil
 		return c, journalErr
@@ -82,18 +87,28 @@ func (r *roundTrip) payWithJournal(req *http.Request, invalid error) (*http.Resp
 	c, err := r.newClient(&r.api, p)
 	o.invalid = cmp.Or(invalid, err)
 
-	s, err := c.pay(req.Context(), o)
-	e, _ := errors.AsType[*Error](err)
-	switch last := p.last; {
-	case last.endsWithReply() && (e == nil && last.ending == EndingAccepted || s.outcome == NotExecuted):
+	s, e := c.execute(req.Context(), o)
+	last := p.last
+	if s.outcome == Succeeded && e != nil && last.isDuplicateBehind(e) {
+		e.markDuplicate()
+	}
+	r.callLog().outcome(req.Context(), s.outcome, s.result, e)
+
+	switch {
+	case e == nil && last.endsWithReply() && last.ending == EndingAccepted:
 		return r.response(req, last), nil
 	case e == nil:
 		return s.replay(req)
-	case s.outcome == Succeeded && last != nil && last.ending == EndingDuplicate && errors.Is(e, last.failure):
-		e.markDuplicate()
+	case s.outcome == NotExecuted && last.endsWithErrorReply():
+		return r.response(req, last), nil
 	}
 	e.Body = p.last.bodyToShow(r.call.body)
 	return nil, e
+}
+
+// isDuplicateBehind reports whether there was an attempt, which ended as a duplicate and so caused e.
+func (a *attempt) isDuplicateBehind(e *Error) bool {
+	return a != nil && a.ending == EndingDuplicate && errors.Is(e, a.failure)
 }
 
 // describeRequest returns what the journal keeps of a request. A path, a query and a body
@@ -117,7 +132,8 @@ func (a *attempt) bodyToShow(sent []byte) []byte {
 	if a == nil || a.Err != nil || len(a.Body) == 0 {
 		return nil
 	}
-	return []byte(httpx.Credentials(a.Request, sent, a.key).Hide(string(a.Body)))
+	secrets := append(httpx.Credentials(a.Request, sent, a.key), httpx.PathSecrets(a.Request, a.key)...)
+	return []byte(secrets.Hide(string(a.Body)))
 }
 
 // Check is as [Knot.Check] with TrustAPI: there is no evidence to ask for, so it settles
@@ -161,24 +177,34 @@ type storedResponse struct {
 // keepResponse returns an attempt's reply as it is stored. That is nil if the reply
 // is too large, or if its body may repeat a credential of the request, whose body is sent.
 func keepResponse(a *attempt, sent []byte) *storedResponse {
-	// The body is stored decompressed, since the next caller may not accept its encoding.
-	if a.Decompress(); a.Undecodable {
+	if a.Undecodable { // The body is stored decompressed, since the next caller may not accept its encoding.
 		return nil
 	}
 	credentials := httpx.Credentials(a.Request, sent, a.key)
+	if credentials.AppearIn(string(a.Body)) {
+		return nil
+	}
+	if a.ending == EndingDuplicate { // It is an error, which is only ever shown, and its header never.
+		return storedIfSmall(&storedResponse{Status: a.Status, Body: a.bodyToShow(sent), Duplicate: true})
+	}
+
 	omitted := map[string]bool{}
 	for name, values := range a.Response.Header {
-		omitted[name] = strings.Contains(strings.ToLower(name), "cookie") || slices.ContainsFunc(values, credentials.AppearIn)
+		omitted[name] = httpx.NamesCredential(name) || slices.ContainsFunc(values, credentials.AppearIn)
 	}
 	omitted["Content-Length"] = true
 	omitted["Content-Encoding"] = true
 
 	var header bytes.Buffer
 	_ = a.Response.Header.WriteSubset(&header, omitted) // A Buffer cannot fail.
-	if header.Len()+len(a.Body) > maxResponse || credentials.AppearIn(string(a.Body)) {
+	return storedIfSmall(&storedResponse{Status: a.Status, Header: header.Bytes(), Body: a.Body})
+}
+
+func storedIfSmall(r *storedResponse) *storedResponse {
+	if len(r.Header)+len(r.Body) > maxResponse {
 		return nil
 	}
-	return &storedResponse{Status: a.Status, Header: header.Bytes(), Body: a.Body, Duplicate: a.ending == EndingDuplicate}
+	return r
 }
 
 // replay answers req for a record that has Succeeded, with its stored response or else with ErrDuplicate.

@@ -29,7 +29,7 @@ type Resolution struct {
 	Outcome Outcome // Succeeded or NotExecuted
 	// Reference is the signature or transaction id that paid. Succeeded needs one, and
 	// NotExecuted takes none. A liquidity call may give its position's id. A signature is
-	// refused if the node should have it and does not; any other reference that cannot
+	// refused if the node should have it and does not, and so is an id that Finrock does not know. Any other reference that cannot
 	// be looked up is taken on trust: see [Event.Unverified].
 	Reference string
 	// By and Why are required, and are kept in the history. Each is at most 4096 bytes.
@@ -50,8 +50,8 @@ func (k *Knot) Check(ctx context.Context, record Record) (*Entry, error) {
 	return k.client.checkRecord(ctx, record)
 }
 
-// Check reads a record's transaction, if its id is known, and saves what it
-// shows, even if the record is Failed or Succeeded. It needs a journal, and returns
+// Check reads all of a record's transactions whose ids are known, and saves what they
+// show, even if the record is Failed or Succeeded. It needs a journal, and returns
 // as [Knot.Check] does. The error is [ErrDisputed] if Finrock has ever
 // contradicted the record, as by showing a Succeeded transaction as failed.
 func (f *Finrock) Check(ctx context.Context, record Record) (*Entry, error) {
@@ -319,13 +319,17 @@ const sweepWidth = 40
 // entry, and the rest go on. An error with no entry is as in [List], or says that
 // ctx has ended. Leaving the loop stops the checks; the next ones go on from there.
 func (k *Knot) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
+	filter.Outcomes = unsettledAmong(filter.Outcomes)
 	return k.client.checkAll(ctx, filter)
 }
 
 // CheckAll is like [Knot.CheckAll], with [Finrock.Check]. Calling it at intervals
-// follows any number of transactions, with no goroutine for each. If filter names
-// Failed, it also reads those records again, since Finrock can revive their transactions.
+// follows any number of transactions, with no goroutine for each. It also checks
+// the settled outcomes that filter names, since Finrock can change its answer about those records.
 func (f *Finrock) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
+	if len(filter.Outcomes) == 0 {
+		filter.Outcomes = unsettledAmong(nil)
+	}
 	return f.provider.checkAll(ctx, filter)
 }
 
@@ -356,7 +360,7 @@ func (c *client) checkAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, 
 
 // sweep checks the records as the journal lists them, and returns once all its checks have ended.
 func (c *client) sweep(ctx context.Context, filter Filter, emit func(checked)) {
-	if filter.Outcomes = sweptOutcomes(filter.Outcomes); len(filter.Outcomes) == 0 {
+	if len(filter.Outcomes) == 0 {
 		return
 	}
 	var checks errgroup.Group
@@ -386,10 +390,10 @@ func (c *client) sweep(ctx context.Context, filter Filter, emit func(checked)) {
 	_ = checks.Wait() // Each check has emitted its own error.
 }
 
-// sweptOutcomes returns those of a filter's outcomes that a sweep checks.
-func sweptOutcomes(wanted []Outcome) []Outcome {
+// unsettledAmong returns those of a filter's outcomes that are unsettled.
+func unsettledAmong(wanted []Outcome) []Outcome {
 	if len(wanted) == 0 {
 		return []Outcome{Unknown, Pending}
 	}
-	return slices.DeleteFunc(slices.Clone(wanted), func(o Outcome) bool { return o.settled() && o != Failed })
+	return slices.DeleteFunc(slices.Clone(wanted), Outcome.settled)
 }

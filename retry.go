@@ -109,6 +109,10 @@ type Style struct {
 	// KeyLife is how long the API remembers a key. The default is 24h. Too short a
 	// life is safe, and too long a one is not. It matters only with a journal.
 	KeyLife time.Duration
+	// KeysPerAccount says that the API knows a key under any of the account's credentials, as
+	// tokens that are renewed or signed for each request need. Without it, a record in
+	// doubt is sent again only with the credentials that it was first sent with.
+	KeysPerAccount bool
 	// FreshKeyOn5xx is Knot's rule: the API's own 5xx did not run, and uses up the
 	// key. With an API that can fail after paying, it pays twice. It needs a Header.
 	FreshKeyOn5xx bool
@@ -120,6 +124,9 @@ type Style struct {
 	// if it is still running, and [EndingUnanswered] if the reply proves nothing. Return
 	// [EndingRefused] only if nothing was paid under this key: with a journal, the
 	// record's next call takes a fresh one. No answer clears earlier doubt.
+	//
+	// A 2xx that is a duplicate is returned as usual after doubt, or with no journal.
+	// Otherwise something else has used the key, and the record needs a person.
 	Classify func(status int, header http.Header, body []byte) Ending
 }
 
@@ -133,8 +140,8 @@ var (
 
 // The typed clients use these, which no other package can change.
 var (
-	knotStyle    = Style{Header: idempotencyHeader, KeyLife: knot.KeyLife, FreshKeyOn5xx: true}
-	finrockStyle = Style{Field: "sequence_id"}
+	knotStyle    = Style{Header: idempotencyHeader, KeyLife: knot.KeyLife, KeysPerAccount: true, FreshKeyOn5xx: true}
+	finrockStyle = Style{Field: "sequence_id", KeysPerAccount: true}
 )
 
 const (
@@ -155,6 +162,8 @@ func (s *Style) validate() error {
 		return cause.Invalidf("Style: UUID is set, and needs a Header or a Field")
 	case s.KeyLife != 0 && !s.hasKey():
 		return cause.Invalidf("Style: KeyLife is set, and needs a Header or a Field")
+	case s.KeysPerAccount && !s.hasKey():
+		return cause.Invalidf("Style: KeysPerAccount is set, and needs a Header or a Field")
 	case len(s.Header) > maxKeyPlace || len(s.Field) > maxKeyPlace:
 		return cause.Invalidf("Style: its Header or Field has more than %d bytes", maxKeyPlace)
 	case s.Header != "" && !httpx.IsHeaderName(s.Header):
@@ -283,6 +292,8 @@ func classify(s retryState, x *httpx.Exchange) facts {
 		return facts{ending: EndingRedirected}
 	case status == http.StatusConflict && !s.read && (s.doubt || inProgress.Match(x.Body)):
 		return facts{ending: EndingInProgress}
+	case mayFollowForwarding(status):
+		return facts{ending: EndingRefused, garbled: true}
 	case status >= 400 && status < 500: // A 409 that cannot be read may be saying that the payment is under way.
 		return facts{ending: EndingRefused, garbled: !whole || status == http.StatusConflict && x.Undecodable}
 	case !whole || status < 200 || status >= 600:
@@ -297,6 +308,14 @@ func classify(s retryState, x *httpx.Exchange) facts {
 	return facts{ending: EndingGatewayError}
 }
 
+// statusClientClosed is nginx's status for a request that it stopped waiting for.
+const statusClientClosed = 499
+
+// mayFollowForwarding reports whether a proxy can give a 4xx after it has passed the request on.
+func mayFollowForwarding(status int) bool {
+	return status == http.StatusRequestTimeout || status == statusClientClosed
+}
+
 // reclassify corrects the facts of a whole reply with the ending that [Style.Classify] gave it.
 func (f facts) reclassify(status int, said Ending) facts {
 	switch {
@@ -304,6 +323,8 @@ func (f facts) reclassify(status int, said Ending) facts {
 		return f
 	case said == EndingDuplicate:
 	case f.ending == EndingRedirected: // If it were returned, the caller's client would follow it.
+		return f
+	case said == EndingRefused && mayFollowForwarding(status):
 		return f
 	case said == EndingAccepted, said == EndingRefused, said == EndingInProgress:
 	case status >= 400 && status < 500: // Any other answer causes doubt, but a 4xx is never retried.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
@@ -34,6 +35,7 @@ type state struct {
 	lastSent  time.Time // nothing left the client after this
 
 	keyLife time.Duration // with a Transport, how long the API remembers the key; zero if it takes none
+	sender  sender        // with a Transport, of the send that began the present doubt
 
 	// These are for SolanaRPC.
 	progress  chaincheck.Progress
@@ -41,10 +43,11 @@ type state struct {
 	dismissed []string // the beginnings of signatures that a person has said are not this record's
 
 	// These are for Finrock.
-	replaced []string // the failed transactions that were re-issued
-	outdated int      // how many of those were sent before the payload was last corrected
-	tied     bool     // resolved as unpaid, though its sequence id may have reached Finrock
-	dispute  string   // how Finrock contradicted the record
+	replaced  []string // the failed transactions that were re-issued
+	abandoned []string // the re-issues that it left for an earlier transaction, which Finrock revived
+	outdated  int      // how many of those were sent before the payload was last corrected
+	tied      bool     // resolved as unpaid, though its sequence id may have reached Finrock
+	dispute   string   // how Finrock contradicted the record
 
 	note        string // why the last call ended as it did
 	needsPerson bool
@@ -84,11 +87,12 @@ type finding struct {
 
 	// These are for a Transport.
 	keyLife   time.Duration
+	sender    *sender
 	keyBarred bool // something else has used the record's key
 
 	// These are for Finrock.
 	reissued string // this failed transaction is now being replaced
-	revived  string // this replaced transaction is the record's own again
+	revived  *line  // another of its transactions is the current one now, with these around it
 	dispute  string
 
 	// more asks for the finding to be journalled, and the provider to be called again.
@@ -102,6 +106,10 @@ type verdict struct {
 	// event says how the verdict was reached. There is none for a reply, whose
 	// attempt has an event already, or for fresher details of the same outcome.
 	event Event
+}
+
+func (f finding) changesOutcomeOf(s state) bool {
+	return f.verdict != nil && f.verdict.outcome != s.outcome
 }
 
 // conclude returns the finding that a record has an outcome, for the reason given.
@@ -129,6 +137,9 @@ func (s *state) apply(f finding) {
 	if f.keyLife != 0 {
 		s.keyLife = f.keyLife
 	}
+	if f.sender != nil {
+		s.sender = *f.sender
+	}
 	if f.keyBarred {
 		s.keyUse.Barred = true
 	}
@@ -138,8 +149,9 @@ func (s *state) apply(f finding) {
 		s.tied = false // The new sequence id has never been sent.
 		s.dispute = "" // The check that follows finds it again if it still holds.
 	}
-	if i := slices.Index(s.replaced, f.revived); i >= 0 {
-		s.replaced = s.replaced[:i]
+	if f.revived != nil {
+		s.replaced = f.revived.replaced
+		s.abandoned = f.revived.abandoned
 		s.dispute = ""
 	}
 	if f.dispute != "" {
@@ -151,6 +163,9 @@ func (s *state) apply(f finding) {
 
 	s.outcome = f.verdict.outcome
 	s.result = f.verdict.result
+	if len(s.abandoned) > 0 && s.abandoned[0] == s.reference {
+		s.abandoned = s.abandoned[1:]
+	}
 	event := f.verdict.event
 	if event == (Event{}) {
 		return
@@ -227,6 +242,14 @@ func (s *state) noteEnd(err error) {
 		s.needsPerson = !cause.Retryable(err)
 		s.closed = false
 	}
+}
+
+// record returns the record as its caller named it.
+func (s *state) record() Record {
+	if id, ok := strings.CutPrefix(s.id, s.kind+"-"); ok && s.kind != "" {
+		return Record{Kind: s.kind, ID: id}
+	}
+	return Record{ID: s.id}
 }
 
 func (s *state) lastEvent() *Event { return &s.history[len(s.history)-1] }

@@ -16,12 +16,15 @@ import (
 )
 
 // newestFormat is the highest version of the JSON in a Row's Data that this release reads.
-const newestFormat = 2
+const newestFormat = 3
 
-// format returns the version in which the entry is written. It is 1, so that old and new
-// workers can share a journal, unless the first release would misread the entry.
-func (s *state) format() int {
-	if s.isHeld() || s.account.provider == providerHTTP {
+// format returns the version in which the entry is written. It is the oldest that every
+// release reads safely, so that old and new workers can share a journal.
+func (e *storedEntry) format() int {
+	switch {
+	case e.Sender != (sender{}), len(e.Abandoned) > 0:
+		return 3
+	case len(e.HeldBy) > 0, e.Provider == providerHTTP, e.Dispute != "", e.Outdated > 0, e.Tied != nil && *e.Tied:
 		return 2
 	}
 	return 1
@@ -42,12 +45,15 @@ type storedEntry struct {
 	Operation string  `json:"operation"`
 	Payload   []Field `json:"payload"`
 	Outcome   Outcome `json:"outcome"`
+	Mark      string  `json:"mark,omitempty"` // of the call that has the lease
 
 	Key       string        `json:"key,omitempty"`
 	KeyUse    keyUse        `json:"key_use,omitzero"`
 	FirstSent time.Time     `json:"first_sent,omitzero"`
 	LastSent  time.Time     `json:"last_sent,omitzero"`
 	KeyLife   time.Duration `json:"key_life,omitempty"`
+	Sender    sender        `json:"sender,omitzero"`
+	Abandoned []string      `json:"abandoned,omitempty"`
 	Replaced  []string      `json:"replaced,omitempty"`
 	Outdated  int           `json:"outdated,omitempty"`
 	Tied      *bool         `json:"tied,omitempty"` // absent if the first release wrote the entry
@@ -95,9 +101,8 @@ type storedLookAlike struct {
 }
 
 // encode returns the state as a Row's Data, within the size limit of an entry.
-func (s *state) encode() []byte {
+func (s *state) encode(mark string) []byte {
 	e := storedEntry{
-		Format:    s.format(),
 		Kind:      s.kind,
 		Provider:  s.account.provider,
 		Host:      s.account.host,
@@ -109,6 +114,7 @@ func (s *state) encode() []byte {
 		Operation: s.payload.operation,
 		Payload:   s.payload.fields(),
 		Outcome:   s.outcome,
+		Mark:      mark,
 
 		Key:       s.key,
 		KeyUse:    s.keyUse,
@@ -116,6 +122,7 @@ func (s *state) encode() []byte {
 		LastSent:  s.lastSent,
 		KeyLife:   s.keyLife,
 		Replaced:  s.replaced,
+		Abandoned: s.abandoned,
 		Outdated:  s.outdated,
 		Dispute:   s.dispute,
 
@@ -140,12 +147,16 @@ func (s *state) encode() []byte {
 	if s.account.provider == providerFinrock {
 		e.Tied = new(s.tied)
 	}
+	if s.outcome == Unknown {
+		e.Sender = s.sender
+	}
 	if s.isHeld() {
 		e.KeyAsked = s.hold.keyAsked
 		for _, l := range s.hold.lookAlikes {
 			e.HeldBy = append(e.HeldBy, storedLookAlike(l))
 		}
 	}
+	e.Format = e.format()
 	return e.marshalWithinLimit()
 }
 
@@ -176,6 +187,13 @@ func decodeState(from Journal, row Row) (state, error) {
 		name = named.String()
 	}
 	return state{}, cause.Journal(cause.Manualf("%s: the entry for %s %s", name, text.Printable(row.ID), fault))
+}
+
+// markOf returns the mark of the call that saved a row, or "" if it has none.
+func markOf(row Row) string {
+	var e storedEntry
+	_ = json.Unmarshal(row.Data, &e) // A row that cannot be read is nobody's.
+	return e.Mark
 }
 
 func (e *storedEntry) state(id string) state {
@@ -218,6 +236,8 @@ func (e *storedEntry) state(id string) state {
 		hold:        held,
 		dismissed:   e.Dismissed,
 		replaced:    e.Replaced,
+		abandoned:   e.Abandoned,
+		sender:      e.Sender,
 		outdated:    e.Outdated,
 		tied:        e.isTied(),
 		dispute:     e.Dispute,

@@ -36,6 +36,9 @@ type TransactionRequest struct {
 type Transaction struct {
 	ID, SequenceID string
 	Status         Status
+	// Record is the record that the transaction is for. It is zero if the journal has none,
+	// as for a deposit, or was not asked, as by [Finrock.GetTransaction].
+	Record Record
 
 	Asset             string
 	Amount            decimal.Decimal
@@ -105,7 +108,7 @@ func (s Status) Outcome() Outcome {
 // Any error is an [*Error], and comes with the transaction if one is known.
 func (f *Finrock) CreateTransaction(ctx context.Context, req TransactionRequest) (*Transaction, error) {
 	s, err := f.provider.pay(ctx, transactionOrder(req))
-	return publicTransaction(s.transaction), err
+	return publicTransaction(s.transaction, req.Record), err
 }
 
 func transactionOrder(req TransactionRequest) order {
@@ -119,7 +122,7 @@ func transactionOrder(req TransactionRequest) order {
 	}
 }
 
-func publicTransaction(tx *finrock.Transaction) *Transaction {
+func publicTransaction(tx *finrock.Transaction, record Record) *Transaction {
 	if tx == nil {
 		return nil
 	}
@@ -127,6 +130,7 @@ func publicTransaction(tx *finrock.Transaction) *Transaction {
 		ID:                    tx.ID,
 		SequenceID:            tx.SequenceID,
 		Status:                Status(tx.Status).canonical(),
+		Record:                record,
 		Asset:                 tx.Asset,
 		Amount:                tx.Amount.Decimal(),
 		Hash:                  tx.Hash,
@@ -151,7 +155,7 @@ func (f *Finrock) GetTransaction(ctx context.Context, id string) (*Transaction, 
 	if err != nil {
 		return nil, newReadError("transaction "+id, err)
 	}
-	return publicTransaction(tx), nil
+	return publicTransaction(tx, Record{}), nil
 }
 
 // Reissue pays a record whose transaction has Failed, under a sequence id that
@@ -172,7 +176,7 @@ func (f *Finrock) Reissue(ctx context.Context, failedID string, req TransactionR
 		return f.provider.reopen(ctx, s, failedID, o.payload)
 	}
 	s, err := f.provider.pay(ctx, o)
-	return publicTransaction(s.transaction), err
+	return publicTransaction(s.transaction, req.Record), err
 }
 
 // reopen returns the finding that makes a record payable again, if failedID is its
@@ -191,9 +195,9 @@ func (p *finrockProvider) reopen(ctx context.Context, s state, failedID string, 
 	switch {
 	case err != nil:
 		return finding{}, err
-	case !isNewestTransaction(s, tx):
+	case !isCurrent(s, tx):
 		return finding{}, notItsOwn
-	case Status(tx.Status).Outcome() != Failed || s.outcome == Succeeded:
+	case !hasFailed(tx) || s.outcome == Succeeded:
 		found := observeTransaction(s, tx)
 		if s.dispute = cmp.Or(found.dispute, s.dispute); s.dispute != "" {
 			return found, s.mismatchError()

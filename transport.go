@@ -3,7 +3,9 @@ package payonce
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"unicode"
@@ -35,14 +37,23 @@ type Transport struct {
 
 	// Journal, if set, remembers each write that pays, and must be shared by all who
 	// can pay the same records. It keeps digests of the URL and the body, and a reply of
-	// up to 16,000 bytes, less its cookies. Succeeded means that the API accepted the write.
+	// up to 16,000 bytes, less its credentials. Succeeded means that the API accepted the write.
 	Journal Journal
 	// Pays picks the writes that move money, each of which must have a record. It is
-	// required with a Journal or a record. It may read the body. Other writes ignore the record.
+	// required with a Journal or a record. It may read the body, and should test the method.
 	Pays func(*http.Request) bool
+	// Ignores picks the requests that move no money, though their context has a record. It may
+	// read the body. Without it, two kinds of request with a record are [ErrInvalid], as each could
+	// pay twice: a write that Pays does not pick, unless it asks for an OAuth token, and a read
+	// that Pays picks. It is never asked about a write that Pays picks.
+	Ignores func(*http.Request) bool
 	// Wallet names the paying account in the journal. The default is "default".
 	// Accounts that share a journal and a host must set it, or they cannot be told apart.
 	Wallet string
+
+	// Logger gets a line for each attempt at a write that pays, and for its outcome. With no
+	// Pays, that is every write. Nil is silent.
+	Logger *slog.Logger
 }
 
 type recordKey struct{}
@@ -81,14 +92,42 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if r.record != nil && t.Journal != nil {
 		return r.payWithJournal(req, err)
 	}
-	c := &r.call
-	if err == nil {
-		err = c.run(req.Context(), c.request)
+	return r.sendWithoutJournal(req, err)
+}
+
+// sendWithoutJournal sends a request that no journal remembers. invalid is the first fault in it, or nil.
+func (r *roundTrip) sendWithoutJournal(req *http.Request, invalid error) (*http.Response, error) {
+	ctx, c := req.Context(), &r.call
+	log := r.callLog()
+	if log.logger != nil {
+		c.onAttempt = log.attempts(ctx, r.Retry.OnAttempt)
 	}
-	if c.last.endsWithReply() && (err == nil || !c.retry.doubt) {
+	err := invalid
+	if err == nil {
+		err = c.run(ctx, c.request)
+	}
+	if err == nil && c.last.endsWithReply() {
+		log.outcome(ctx, Succeeded, result{}, nil)
 		return r.response(req, c.last), nil
 	}
-	return nil, r.errorWithoutJournal(req, err)
+	e := r.errorWithoutJournal(req, err)
+	log.outcome(ctx, e.Outcome, result{}, e)
+	if c.last.endsWithErrorReply() && !c.retry.doubt {
+		return r.response(req, c.last), nil
+	}
+	return nil, e
+}
+
+// callLog returns the request's log, which is silent for a request that moves no money.
+func (r *roundTrip) callLog() callLog {
+	if r.Logger == nil || r.movesNoMoney {
+		return callLog{}
+	}
+	log := callLog{logger: r.Logger, provider: providerHTTP, operation: operationRequest}
+	if r.record != nil {
+		log.record = r.record.validID()
+	}
+	return log
 }
 
 // CloseIdleConnections closes those of Base, if it can.
@@ -111,17 +150,18 @@ type roundTrip struct {
 	api    api
 	call   call    // holds the request; with a journal, the payment's own call sends it
 	record *Record // nil unless the request is a write that pays one, or may be
+
+	movesNoMoney bool // it is a read, or a write that Pays does not pick
 }
 
 // prepare checks the transport and req, and builds the request to send.
 func (r *roundTrip) prepare(req *http.Request) error {
 	c := &r.call
 	isRead := httpx.IsRead(req.Method)
-	if !isRead {
-		// The record is noted first, so that an error below reports its outcome.
-		if record, ok := req.Context().Value(recordKey{}).(Record); ok {
-			r.record = new(record)
-		}
+	r.movesNoMoney = isRead
+	record, hasRecord := req.Context().Value(recordKey{}).(Record)
+	if hasRecord && !isRead { // The record is noted first, so that an error below reports its outcome.
+		r.record = new(record)
 	}
 	var requestErr, policyErr error
 	c.body, requestErr = readRequest(req)
@@ -131,20 +171,49 @@ func (r *roundTrip) prepare(req *http.Request) error {
 	}
 	if isRead {
 		c.rules.read = true
+		if hasRecord && r.picks(r.Pays, req) && !r.picks(r.Ignores, req) {
+			r.movesNoMoney = false
+			return errReadPays
+		}
 		return nil
 	}
 
 	c.rules = r.Style.rules()
 	c.classify = r.Style.Classify
 	c.uuidKeys = r.Style.UUID
+	c.readReply = acceptReplay
 	switch {
-	case r.Pays == nil && r.record != nil:
+	case r.Pays == nil && hasRecord:
 		return cause.Invalidf("Pays: it is required with a record")
-	case r.Pays != nil && r.Pays(withBody(req, c.body)):
+	case r.picks(r.Pays, req):
 		return r.takeKeyFromRecord()
 	}
 	r.record = nil
+	if hasRecord && !httpx.IsTokenRequest(req, c.body) && !r.picks(r.Ignores, req) {
+		return errWriteNotPicked
+	}
+	r.movesNoMoney = r.Pays != nil
 	return r.takeKeyFromRequest()
+}
+
+// These requests are refused because they would be sent with no protection, though they carry a record.
+var (
+	errWriteNotPicked = cause.Invalidf("request: it is a write with a record, and Pays does not pick it: " +
+		"make Pays pick it if it moves money, or else make Ignores pick it")
+	errReadPays = cause.Invalidf("request: it is a read with a record, and Pays picks it, but a read is repeated freely: " +
+		"if it moves no money, make Pays test the method, or make Ignores pick it")
+)
+
+// picks reports whether one of the Transport's functions is set, and picks req.
+func (r *roundTrip) picks(test func(*http.Request) bool, req *http.Request) bool {
+	return test != nil && test(withBody(req, r.call.body))
+}
+
+// acceptReplay takes a 2xx that Classify calls a duplicate for the write's own reply.
+func acceptReplay(a *attempt) {
+	if a.ending == EndingDuplicate && a.Status/100 == 2 {
+		a.ending = EndingAccepted
+	}
 }
 
 // readRequest checks req, and reads and closes its body.
@@ -196,6 +265,7 @@ func (r *roundTrip) takeKeyFromRequest() error {
 	if r.Style.Field != "" {
 		// The body is parsed only once an attempt has failed, which spares the usual case.
 		c.readReply = func(a *attempt) {
+			acceptReplay(a)
 			c.retry.repeatable = a.ending == EndingAccepted || r.Style.keyInBody(c.body) != ""
 		}
 	}
@@ -237,6 +307,9 @@ func (a *attempt) endsWithReply() bool {
 	return a != nil && a.Response != nil && a.Err == nil && a.wait == 0
 }
 
+// endsWithErrorReply is endsWithReply for a reply that no caller could take for a payment.
+func (a *attempt) endsWithErrorReply() bool { return a.endsWithReply() && a.Status/100 != 2 }
+
 // response returns an attempt's reply as the response to req.
 func (r *roundTrip) response(req *http.Request, a *attempt) *http.Response {
 	a.Response.Body = httpx.NewBody(a.RawBody)
@@ -253,6 +326,9 @@ func (r *roundTrip) errorWithoutJournal(req *http.Request, err error) *Error {
 	e := c.newError("", Unknown, err)
 	e.Body = c.last.bodyToShow(c.body)
 	switch {
+	case errors.Is(err, errWriteNotPicked), errors.Is(err, errReadPays):
+		// The record may have been paid with no entry, so neither the journal nor this call can say that it was not.
+		e.advice = "This request was not sent, which says nothing about its record."
 	case httpx.IsRead(req.Method):
 		e.advice = readAdvice
 	case c.last != nil && c.last.ending == EndingDuplicate:

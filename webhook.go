@@ -29,8 +29,8 @@ const maxEvent = 256 << 10
 //
 // changed may be nil. It gets the transaction as Finrock shows it now, and may get
 // the same status more than once. That can be any transaction of the wallet's, such
-// as a deposit, except a failed one whose record has moved on to another; [LookupReference]
-// finds its record. One handler's calls for one transaction never overlap.
+// as a deposit, except a failed one whose record has moved on to another. Take the outcome
+// from the entry of [Transaction.Record], which also shows a dispute. One handler's calls for one transaction never overlap.
 //
 // If the read, the save or changed fails, the answer is 503, so that Finrock sends
 // the event again. Finrock gives up within minutes, so keep polling as well.
@@ -105,10 +105,10 @@ func (h *webhook) follow(ctx context.Context, id string) error {
 		p.waiters.wake(tx)
 	}
 	// Once a failure has been re-issued, to report it could make the caller refund a record that is paid.
-	if h.changed == nil || saved.wasReissued(tx) || saved.wasAbandoned(tx) {
+	if h.changed == nil || saved.hasMovedOnFrom(tx) {
 		return nil
 	}
-	if err := h.changed(ctx, publicTransaction(tx)); err != nil {
+	if err := h.changed(ctx, publicTransaction(tx, saved.named())); err != nil {
 		return fmt.Errorf("changed: %w", err)
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 func (a *app) checkCommand() *cobra.Command {
 	var (
 		all       bool
+		wanted    outcomes
 		olderThan duration
 		timeout   = defaultTimeout
 	)
@@ -29,12 +30,14 @@ To prove that nothing was paid takes minutes. It is safe to stop: the next
 check goes on from there. --all skips, and counts, other wallets' records and
 those for which no credentials are set; it then exits with 5.
 
-A Finrock record that is named is read again even if it is Failed or Succeeded.
+Finrock can change its answer, so a Finrock record is read again even if it is
+settled, if it is named or --outcome selects it.
 
 ` + envHelp,
 		Example: `  export PAYONCE_KNOT_TOKEN_FILE=/run/secrets/knot PAYONCE_SOLANA_RPC_FILE=/run/secrets/rpc
   payonce check payout-8472
-  payonce check --all --older-than 10m --json`,
+  payonce check --all --older-than 10m --json
+  payonce check --all --outcome failed`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch flags := cmd.Flags(); {
 			case timeout == 0:
@@ -45,17 +48,23 @@ A Finrock record that is named is read again even if it is Failed or Succeeded.
 				return nil
 			case flags.Changed("older-than"):
 				return errors.New("--older-than goes with --all")
+			case flags.Changed("outcome"):
+				return errors.New("--outcome goes with --all")
 			}
 			return oneRecord(cmd, args)
 		},
 	}, func(ctx context.Context, j journal, args []string) error {
 		c := a.newClients(j, timeout)
 		if all {
-			return c.checkAll(ctx, payonce.Filter{Outcomes: unsettled, OlderThan: time.Duration(olderThan)})
+			if wanted == nil {
+				wanted = unsettled
+			}
+			return c.checkAll(ctx, payonce.Filter{Outcomes: wanted, OlderThan: time.Duration(olderThan)})
 		}
 		return c.checkOne(ctx, args[0])
 	})
 	cmd.Flags().BoolVar(&all, "all", false, "every unsettled record")
+	cmd.Flags().Var(&wanted, "outcome", "with --all, check these outcomes in place of unknown and pending, such as failed")
 	cmd.Flags().Var(&olderThan, "older-than", "with --all, only records first saved at least this long ago, such as 15m or 2d")
 	cmd.Flags().Int("parallel", 0, "") // Scripts written for the first release pass it.
 	_ = cmd.Flags().MarkHidden("parallel")
@@ -119,14 +128,16 @@ func (c *clients) check(ctx context.Context, by client, e *payonce.Entry) findin
 	return finding{cmp.Or(checked, e), err}
 }
 
+// mayChange reports whether a check can change a record. Any other has nothing to ask, and no need of credentials.
+func mayChange(e *payonce.Entry) bool { return !settled(e) || e.Provider == providers.Finrock }
+
 func (c *clients) checkOne(ctx context.Context, typed string) error {
 	entry, err := find(ctx, c.journal, typed)
 	if err != nil {
 		return err
 	}
 	f := finding{entry: entry}
-	// Finrock can change a final status. Any other settled record has nothing to ask, and no need of credentials.
-	if !settled(entry) || entry.Provider == providers.Finrock {
+	if mayChange(entry) {
 		by, err := c.of(entry)
 		_, missing := errors.AsType[missingError](err)
 		switch {

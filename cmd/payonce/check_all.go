@@ -22,7 +22,7 @@ import (
 func (c *clients) checkAll(ctx context.Context, filter payonce.Filter) error {
 	c.sweeping = true
 	start := time.Now()
-	t := &tally{app: c.app, verdicts: map[verdict]int{}, skipped: map[string]int{}, stillOpen: map[payonce.Record]bool{}}
+	t := &tally{app: c.app, verdicts: map[verdict]int{}, skipped: map[string]int{}, checked: map[payonce.Record]bool{}}
 	t.progress = c.startProgress(t.label())
 
 	err := c.makeClients(ctx, filter)
@@ -44,7 +44,7 @@ func (c *clients) checkAll(ctx context.Context, filter payonce.Filter) error {
 // error, since it would fail every record. All other trouble is left to reportRest.
 func (c *clients) makeClients(ctx context.Context, filter payonce.Filter) error {
 	for entry, err := range payonce.List(ctx, c.journal, filter) {
-		if err != nil {
+		if err != nil || !mayChange(entry) {
 			continue
 		}
 		if _, err := c.of(entry); err != nil && codeOf(err) == exitUsage && (finding{entry, err}).verdict() != verdictNoCredentials {
@@ -90,7 +90,7 @@ func nameTimeout(err error) error {
 	return cause.Opaque(strings.Replace(err.Error(), cause.ErrMaxElapsed.Error(), errTimeout.Error(), 1), errTimeout)
 }
 
-// reportRest checks the unsettled records that the sweep passed over. Most are
+// reportRest checks the records that the sweep passed over. Most are
 // other wallets', and Check is then asked only once for each wallet, to say why.
 func (c *clients) reportRest(ctx context.Context, filter payonce.Filter, t *tally) error {
 	type account struct{ provider, host, mode, cluster, wallet string }
@@ -103,7 +103,7 @@ func (c *clients) reportRest(ctx context.Context, filter payonce.Filter, t *tall
 			t.unreadable(err)
 			continue
 		}
-		if t.stillOpen[e.Record] {
+		if t.checked[e.Record] || !mayChange(e) {
 			continue
 		}
 
@@ -137,7 +137,7 @@ type tally struct {
 	verdicts map[verdict]int
 	skipped  map[string]int // by reason
 
-	stillOpen map[payonce.Record]bool // checked, and not settled
+	checked map[payonce.Record]bool
 }
 
 func (t *tally) label() string { return fmt.Sprintf("Checking: %d done", t.done) }
@@ -153,9 +153,7 @@ func (t *tally) unreadable(err error) {
 func (t *tally) add(f finding) (err error) {
 	t.progress.update(func() string {
 		t.done++
-		if !settled(f.entry) {
-			t.stillOpen[f.entry.Record] = true
-		}
+		t.checked[f.entry.Record] = true
 		t.verdicts[f.verdict()]++
 		err = t.print(f)
 		return t.label()
@@ -199,10 +197,12 @@ func (t *tally) result() error {
 	switch n := t.verdicts; {
 	case n[verdictFailed] > 0:
 		return exitf(exitFailed, "some records could not be checked")
-	case n[verdictUnsettled]+n[verdictDisputed] > 0:
+	case n[verdictDisputed] > 0:
+		return exitf(exitUnsettled, "Finrock has changed its answer about some records, and a person must look")
+	case n[verdictUnsettled] > 0:
 		return exitf(exitUnsettled, "some records are still unsettled")
 	case n[verdictOtherWallet]+n[verdictNoCredentials] > 0:
-		return exitf(exitUnsettled, "some records were skipped, and are still unsettled")
+		return exitf(exitUnsettled, "some records were skipped, and were not checked")
 	}
 	return nil
 }

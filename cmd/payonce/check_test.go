@@ -153,6 +153,24 @@ func TestCheckReadsAFinalFinrockRecordAgain(t *testing.T) {
 	})
 }
 
+func TestCheckAllFindsARevivedRecordByItsOutcome(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.pay("0")
+		d.submit("1", sandbox.EndFailed)
+		d.submit("2", sandbox.EndFailed)
+		time.Sleep(time.Minute)
+		d.run(exitOK, "check", "--all")
+		d.box.Finrock.SetStatus(d.wantOutcome("1", payonce.Failed).Reference, "Success")
+		d.run(exitOK, "check", "--all").stdout.has("0 settled")
+
+		d.run(exitOK, "check", "--all", "--outcome", "failed").stdout.has("payout-1 Succeeded", "payout-2 Failed", "2 settled")
+		d.wantPayments(2)
+		d.box.Finrock.SetStatus(d.wantOutcome("1", payonce.Succeeded).Reference, "Failed")
+		d.run(exitUnsettled, "check", "--all", "--outcome", "succeeded").stderr.has("changed its answer")
+		d.run(exitUsage, "check", "payout-1", "--outcome", "failed").stderr.has("goes with --all")
+	})
+}
+
 func TestCheckAllAfterTheAPIKeyIsRotated(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.submit("1", sandbox.None)

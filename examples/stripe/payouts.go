@@ -17,9 +17,9 @@ import (
 func payOut(ctx context.Context, base http.RoundTripper, journal payonce.Journal, apiKey, id string) (*stripe.Payout, error) {
 	once := &http.Client{Transport: &payonce.Transport{
 		Base:    base, // or nil
-		Style:   payonce.Style{Header: "Idempotency-Key", Classify: classify},
+		Style:   payonce.Style{Header: "Idempotency-Key", KeysPerAccount: true, Classify: classify},
 		Journal: journal,
-		Pays:    func(r *http.Request) bool { return r.URL.Path == "/v1/payouts" },
+		Pays:    func(r *http.Request) bool { return r.Method == "POST" && r.URL.Path == "/v1/payouts" },
 	}}
 	config := &stripe.BackendConfig{HTTPClient: once, MaxNetworkRetries: stripe.Int64(0)}
 	client := stripe.NewClient(apiKey, stripe.WithBackends(stripe.NewBackendsWithConfig(config)))
@@ -30,10 +30,14 @@ func payOut(ctx context.Context, base http.RoundTripper, journal payonce.Journal
 }
 
 // classify says what Stripe's replies mean, where the status alone does not.
-func classify(status int, _ http.Header, body []byte) payonce.Ending {
+func classify(status int, header http.Header, body []byte) payonce.Ending {
 	switch {
 	case status == http.StatusConflict:
 		return payonce.EndingInProgress
+	case status/100 == 2 && !bytes.Contains(body, []byte(`"id"`)) && !bytes.Contains(body, []byte(`"object"`)):
+		return payonce.EndingUnanswered // Stripe did not write it.
+	case status/100 == 2 && header.Get("Idempotent-Replayed") == "true":
+		return payonce.EndingDuplicate
 	case status/100 == 4 && bytes.Contains(body, []byte(`"idempotency_error"`)):
 		return payonce.EndingUnanswered // The key ran with other parameters, and may have paid.
 	case status == http.StatusBadRequest, status == http.StatusPaymentRequired:

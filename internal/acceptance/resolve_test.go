@@ -341,11 +341,6 @@ func TestAReferenceThatCannotBeLookedUpIsMarkedUnverified(t *testing.T) {
 			_, _ = w.trusting(oneAttempt).Transfer(w.Context(), payout("1"))
 			return w.trusting().Resolve(w.Context(), record("1"), paidWith(elsewhere))
 		},
-		"Finrock": func(w *world) (*payonce.Entry, error) {
-			w.box.Finrock.Script(sandbox.Hang)
-			_, _ = w.finrock().CreateTransaction(w.within(time.Second), withdrawal("1"))
-			return w.finrock().Resolve(w.Context(), record("1"), paidWith("0xdeadbeef"))
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -356,6 +351,17 @@ func TestAReferenceThatCannotBeLookedUpIsMarkedUnverified(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPaidOnFinrockIsRefusedForAnIDThatFinrockDoesNotKnow(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Finrock.Script(sandbox.LoseRequest)
+		_, _ = w.finrock(finrockOnce).CreateTransaction(w.Context(), withdrawal("1"))
+		entry, err := w.finrock().Resolve(w.Context(), record("1"), paidWith("0xdeadbeef"))
+		w.wantEntry(entry, err, payonce.Unknown, payonce.ErrConflict)
+		w.created(w.finrock(), "1")
+		w.wantPaid(1)
+	})
 }
 
 func TestPaidOnFinrockNeedsThisPaymentToHaveSucceeded(t *testing.T) {

@@ -84,7 +84,10 @@ func TestTheRetryTable(t *testing.T) {
 	for _, status := range []int{502, 504, 520, 524, 530} {
 		rows = append(rows, row{"JSON " + strconv.Itoa(status), steps{stepJSON(status), stepOK}, sameKey, sameKey, never})
 	}
-	for _, status := range []int{400, 401, 403, 404, 408, 409, 422, 425, 429, 499} {
+	for _, status := range []int{408, 499} { // A proxy can give these after it has forwarded the request.
+		rows = append(rows, row{strconv.Itoa(status), steps{stepJSON(status), stepOK}, unknown("k", retryable), unknown("k", retryable), never})
+	}
+	for _, status := range []int{400, 401, 403, 404, 409, 422, 425, 429} {
 		once := answer("k", status)
 		rows = append(rows, row{strconv.Itoa(status), steps{stepJSON(status), stepOK}, once, once, once})
 	}

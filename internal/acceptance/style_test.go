@@ -242,6 +242,7 @@ func TestOnlyTheWriteThatPaysTakesTheRecord(t *testing.T) {
 		body, err := io.ReadAll(req.Body)
 		return err == nil && string(body) == "pay"
 	}}
+	transport.Ignores = func(*http.Request) bool { return true } // It is not asked about the write that pays.
 	var got []string
 	for _, step := range [][2]string{{"POST", "login"}, {"GET", "pay"}, {"POST", "pay"}, {"POST", "login"}, {"POST", "pay"}} {
 		reply, err := sendBare(t, transport, bareRequest(payonce.WithRecord(t.Context(), record("1")), step[0], strings.NewReader(step[1])))
@@ -269,7 +270,7 @@ func TestClassify(t *testing.T) {
 		"a duplicate as a redirect":     {payonce.EndingDuplicate, []cannedReply{canned(303, "po_7")}, payonce.Succeeded, 1},
 		"in progress":                   {payonce.EndingInProgress, []cannedReply{canned(422, "")}, response, 2},
 		"a 200 that proves nothing":     {payonce.EndingUnanswered, []cannedReply{canned(200, "")}, response, 2},
-		"a 200 that is a refusal":       {payonce.EndingRefused, []cannedReply{canned(200, "")}, response, 1},
+		"a 200 that is a refusal":       {payonce.EndingRefused, []cannedReply{canned(200, "")}, payonce.NotExecuted, 1},
 		"a 503 that is a refusal":       {payonce.EndingRefused, []cannedReply{canned(503, "")}, response, 1},
 		"a refusal in doubt":            {payonce.EndingRefused, []cannedReply{canned(500, ""), canned(400, "")}, payonce.Unknown, 2},
 		"a 4xx in doubt is not retried": {payonce.EndingUnanswered, []cannedReply{canned(400, "")}, payonce.Unknown, 1},

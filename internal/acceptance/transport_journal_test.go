@@ -277,14 +277,14 @@ func TestAnotherRequestIsAConflictUnlessNothingWasPaid(t *testing.T) {
 	}
 }
 
-func TestNewCredentialsAreNoConflict(t *testing.T) {
+func TestNewCredentialsAreNoConflictWhereKeysArePerAccount(t *testing.T) {
 	inWorld(t, func(w *world) {
 		api := answering(canned(500, ""), canned(200, ""))
 		_, _ = w.post(w.journalled(api, keepsItsKey, sendOnce))
 		req := recordWrite(w, record("1"), pipeBody)
 		req.Header.Set("Authorization", "Bearer renewed")
 		req.URL.Host = strings.ToUpper(req.URL.Host)
-		_, err := sendBare(w, w.journalled(api, payonce.Style{Header: "idempotency-key"}), req)
+		_, err := sendBare(w, w.journalled(api, payonce.Style{Header: "idempotency-key", KeysPerAccount: true}), req)
 		w.must(err)
 		wantStrings(w, "keys", api.keys, "payout-1", "payout-1")
 	})

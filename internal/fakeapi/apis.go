@@ -19,11 +19,12 @@ const StripeOrigin = "https://stripe.invalid"
 // Stripe returns an API like Stripe's v1. It repeats a key's first answer, even a 400 or a 500.
 func Stripe() *API {
 	return newAPI(StripeOrigin+"/v1/payouts", day, rules{
-		header:      "Idempotency-Key",
-		keepsErrors: true,
-		created:     reply{http.StatusOK, `{"id":"$ID","object":"payout","status":"pending"}`},
-		running:     reply{http.StatusConflict, `{"error":{"type":"idempotency_error","code":"idempotency_key_in_use","message":"The key is in use."}}`},
-		changed:     &reply{http.StatusBadRequest, `{"error":{"type":"idempotency_error","message":"The key was used with other parameters."}}`},
+		header:       "Idempotency-Key",
+		keepsErrors:  true,
+		marksReplays: true,
+		created:      reply{status: http.StatusOK, body: `{"id":"$ID","object":"payout","status":"pending"}`},
+		running:      reply{status: http.StatusConflict, body: `{"error":{"type":"idempotency_error","code":"idempotency_key_in_use","message":"The key is in use."}}`},
+		changed:      &reply{status: http.StatusBadRequest, body: `{"error":{"type":"idempotency_error","message":"The key was used with other parameters."}}`},
 	})
 }
 
@@ -32,9 +33,9 @@ func UUIDInHeader() *API {
 	return newAPI("https://uuid.invalid/transfers", day, rules{
 		header:   "X-Idempotency-Key",
 		uuidOnly: true,
-		created:  reply{http.StatusCreated, `{"id":"$ID"}`},
-		running:  reply{http.StatusConflict, `{"errorType":"already_exists"}`},
-		changed:  &reply{http.StatusUnprocessableEntity, `{"errorType":"idempotency_error"}`},
+		created:  reply{status: http.StatusCreated, body: `{"id":"$ID"}`},
+		running:  reply{status: http.StatusConflict, body: `{"errorType":"already_exists"}`},
+		changed:  &reply{status: http.StatusUnprocessableEntity, body: `{"errorType":"idempotency_error"}`},
 	})
 }
 
@@ -42,9 +43,9 @@ func UUIDInHeader() *API {
 func KeyInBody() *API {
 	return newAPI("https://body.invalid/v1/payments/payouts", 30*day, rules{
 		field:   []string{"sender_batch_header", "sender_batch_id"},
-		created: reply{http.StatusCreated, `{"id":"$ID"}`},
-		running: reply{http.StatusConflict, `{"name":"CONFLICT"}`},
-		duplicate: &reply{http.StatusBadRequest, `{"name":"USER_BUSINESS_ERROR","details":[{"field":"SENDER_BATCH_ID",` +
+		created: reply{status: http.StatusCreated, body: `{"id":"$ID"}`},
+		running: reply{status: http.StatusConflict, body: `{"name":"CONFLICT"}`},
+		duplicate: &reply{status: http.StatusBadRequest, body: `{"name":"USER_BUSINESS_ERROR","details":[{"field":"SENDER_BATCH_ID",` +
 			`"issue":"Batch with given sender_batch_id already exists","link":[{"href":"https://body.invalid/v1/payments/payouts/$ID"}]}]}`},
 	})
 }
@@ -53,9 +54,9 @@ func KeyInBody() *API {
 func DuplicateIs409() *API {
 	return newAPI("https://conflict.invalid/payments", 30*day, rules{
 		header:  "Idempotency-Key",
-		created: reply{http.StatusCreated, `{"id":"$ID"}`},
-		running: reply{http.StatusConflict, `{"error":{"type":"invalid_state"}}`},
-		duplicate: &reply{http.StatusConflict,
-			`{"error":{"type":"invalid_state","errors":[{"reason":"idempotent_creation_conflict","links":{"conflicting_resource_id":"$ID"}}]}}`},
+		created: reply{status: http.StatusCreated, body: `{"id":"$ID"}`},
+		running: reply{status: http.StatusConflict, body: `{"error":{"type":"invalid_state"}}`},
+		duplicate: &reply{status: http.StatusConflict,
+			body: `{"error":{"type":"invalid_state","errors":[{"reason":"idempotent_creation_conflict","links":{"conflicting_resource_id":"$ID"}}]}}`},
 	})
 }

@@ -69,10 +69,11 @@ type API struct {
 
 // rules are how an API differs from the others.
 type rules struct {
-	header      string   // carries the key, or else
-	field       []string // is its place in the body
-	uuidOnly    bool
-	keepsErrors bool // a 400 or a 500 is the key's answer, and does not free it
+	header       string   // carries the key, or else
+	field        []string // is its place in the body
+	uuidOnly     bool
+	marksReplays bool // a repeated answer has the header Idempotent-Replayed
+	keepsErrors  bool // a 400 or a 500 is the key's answer, and does not free it
 
 	created   reply  // $ID stands for the payment's id, here and in duplicate
 	running   reply  // answers a key whose first request has not ended
@@ -83,10 +84,11 @@ type rules struct {
 type reply struct {
 	status int
 	body   string
+	marked bool // as a replay
 }
 
 func (r reply) naming(id string) reply {
-	return reply{r.status, strings.ReplaceAll(r.body, "$ID", id)}
+	return reply{status: r.status, body: strings.ReplaceAll(r.body, "$ID", id)}
 }
 
 // A keyUse is what the API remembers of a key.
@@ -152,7 +154,7 @@ func (a *API) Send(req *http.Request, fault Fault) (*http.Response, error) {
 		time.AfterFunc(delay, func() { a.serve(key, body, None) })
 		return nil, errReset
 	case RateLimited:
-		return respond(req, reply{http.StatusTooManyRequests, `{"error":{"type":"invalid_request_error","code":"rate_limit","message":"Too many requests."}}`}), nil
+		return respond(req, reply{status: http.StatusTooManyRequests, body: `{"error":{"type":"invalid_request_error","code":"rate_limit","message":"Too many requests."}}`}), nil
 	}
 	answer := a.serve(key, body, fault)
 	if fault == Hang {
@@ -171,7 +173,7 @@ func deliver(req *http.Request, r reply, fault Fault) (*http.Response, error) {
 	case LoseReply:
 		return nil, errReset
 	case BadGateway:
-		return respond(req, reply{http.StatusBadGateway, "<html>Bad Gateway</html>"}), nil
+		return respond(req, reply{status: http.StatusBadGateway, body: "<html>Bad Gateway</html>"}), nil
 	case CutReply:
 		resp := respond(req, r)
 		resp.Body = io.NopCloser(io.MultiReader(strings.NewReader(r.body[:len(r.body)/2]), iotest.ErrReader(io.ErrUnexpectedEOF)))
@@ -181,10 +183,14 @@ func deliver(req *http.Request, r reply, fault Fault) (*http.Response, error) {
 }
 
 func respond(req *http.Request, r reply) *http.Response {
+	header := http.Header{"Content-Type": {"application/json"}}
+	if r.marked {
+		header.Set("Idempotent-Replayed", "true")
+	}
 	return &http.Response{
 		Status:        fmt.Sprint(r.status, " ", http.StatusText(r.status)),
 		StatusCode:    r.status,
-		Header:        http.Header{"Content-Type": {"application/json"}},
+		Header:        header,
 		Body:          io.NopCloser(strings.NewReader(r.body)),
 		ContentLength: int64(len(r.body)),
 		Request:       req,
@@ -213,7 +219,7 @@ func (a *API) serve(key, body string, fault Fault) <-chan reply {
 	answer := make(chan reply, 1)
 	switch use := a.keys[key]; {
 	case a.uuidOnly && !uuidV4.MatchString(key):
-		answer <- reply{http.StatusBadRequest, `{"message":"The key is not a UUID of version 4."}`}
+		answer <- reply{status: http.StatusBadRequest, body: `{"message":"The key is not a UUID of version 4."}`}
 	case use == nil || key == "" || time.Since(use.since) >= a.KeyLife:
 		use = &keyUse{since: time.Now(), body: body}
 		a.keys[key] = use
@@ -233,14 +239,14 @@ func (a *API) serve(key, body string, fault Fault) <-chan reply {
 	case a.duplicate != nil:
 		answer <- a.duplicate.naming(use.payment)
 	default:
-		answer <- *use.answer
+		answer <- reply{status: use.answer.status, body: use.answer.body, marked: a.marksReplays}
 	}
 	return answer
 }
 
 var (
-	serverError = reply{http.StatusInternalServerError, `{"error":{"type":"api_error","message":"Something went wrong."}}`}
-	noFunds     = reply{http.StatusBadRequest, `{"error":{"type":"invalid_request_error","code":"balance_insufficient","message":"The balance is too low."}}`}
+	serverError = reply{status: http.StatusInternalServerError, body: `{"error":{"type":"api_error","message":"Something went wrong."}}`}
+	noFunds     = reply{status: http.StatusBadRequest, body: `{"error":{"type":"invalid_request_error","code":"balance_insufficient","message":"The balance is too low."}}`}
 )
 
 // run makes the payment, and keeps the key's answer. The caller holds a.mu.

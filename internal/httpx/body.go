@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -112,4 +113,32 @@ func DecodeObject[T any](data []byte) (T, error) {
 		err = nil
 	}
 	return v, err
+}
+
+// IsWebPage reports whether the reply is HTML, as a proxy's page for signing in is. Some
+// APIs label their JSON as HTML, so the label alone does not count.
+func (x *Exchange) IsWebPage() bool {
+	switch first := firstByte(x.Body); {
+	case first == 0 && !x.Undecodable:
+		return false
+	case first == '{':
+		return false
+	case strings.Contains(strings.ToLower(x.Response.Header.Get("Content-Type")), "html"):
+		return !json.Valid(x.Body)
+	}
+	const byteOrderMark = "\ufeff"
+	return strings.HasPrefix(http.DetectContentType(bytes.TrimPrefix(x.Body, []byte(byteOrderMark))), "text/html")
+}
+
+// IsTokenRequest reports whether a request asks for an OAuth token: its form, JSON body or query has a grant_type.
+func IsTokenRequest(req *http.Request, body []byte) bool {
+	const field = "grant_type"
+	if req.URL.Query().Has(field) {
+		return true
+	}
+	if fields, err := DecodeObject[map[string]json.RawMessage](body); err == nil {
+		return fields[field] != nil
+	}
+	form, _ := url.ParseQuery(string(body)) // It returns the fields that it could read.
+	return form.Has(field)
 }

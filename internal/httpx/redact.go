@@ -46,6 +46,11 @@ func (x *Exchange) Secrets() Secrets {
 // namesCredential matches the usual names of headers and parameters that hold a credential.
 var namesCredential = regexp.MustCompile(`(?i)auth|token|secret|key|cookie|sign|passw|session|credential|jwt`)
 
+// NamesCredential reports whether a header with this name usually holds a credential. An idempotency key is not one.
+func NamesCredential(name string) bool {
+	return namesCredential.MatchString(name) && !strings.Contains(strings.ToLower(name), "idempoten")
+}
+
 // namesBodyCredential is the same for a body's fields. It is narrower, as a body also names
 // keys and tokens that are only ids, and that a reply has good reason to repeat.
 var namesBodyCredential = regexp.MustCompile(`(?i)secret|passw|credential|(api|private).?key|(access|auth|refresh|session).?token`)
@@ -120,11 +125,25 @@ func bodyCredentials(body []byte) (found []string) {
 	return found
 }
 
+// plainWord matches the names of routes, such as "payment_intents". Hiding one would garble an error's code.
+var plainWord = regexp.MustCompile(`^[A-Z]?[a-z_-]{1,20}$`)
+
+// PathSecrets returns the parts of a request's path that could be a key. The request's idempotency key is not one.
+func PathSecrets(req *http.Request, key string) (s Secrets) {
+	for part := range strings.SplitSeq(req.URL.Path, "/") {
+		if len(part) >= minCredential && part != key && !plainWord.MatchString(part) {
+			s = append(s, part)
+		}
+	}
+	return s
+}
+
 // RequestSecrets returns all of a request to any API that no message may repeat: its
-// body, also as a quoted string has it, its query and its credentials.
+// body, also as a quoted string has it, its path, its query and its credentials.
 func RequestSecrets(req *http.Request, body []byte, key string) Secrets {
 	quoted := strconv.Quote(string(body))
-	s := Secrets{string(body), quoted[1 : len(quoted)-1], req.URL.RawQuery}
+	s := Secrets{string(body), quoted[1 : len(quoted)-1], req.URL.RawQuery, req.URL.Path}
+	s = append(s, PathSecrets(req, key)...)
 	s = append(s, Credentials(req, body, key)...)
 	for _, values := range req.URL.Query() {
 		s = append(s, values...)

@@ -57,7 +57,7 @@ var rules = []rule{
 	},
 	{
 		"only a failed transaction is re-issued", brokenPromise, "Finrock",
-		"transaction.go", "Status(tx.Status).Outcome() != Failed || s.outcome == Succeeded", "false",
+		"transaction.go", "!hasFailed(tx) || s.outcome == Succeeded", "false",
 	},
 	{
 		"Knot's errors can follow a payment", brokenPromise, "SolanaRPC",

@@ -1,0 +1,120 @@
+package payonce
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/payonce/payonce/internal/finrock"
+)
+
+// A record's transactions at Finrock form a line, in which each re-issues the one before. One of them is
+// current, and gives the record its outcome. All the others have failed, but Finrock can revive any.
+// This file decides what a fresh read of one of them means for the record. It does no I/O.
+
+// A line is a record's transactions other than the current one.
+type line struct {
+	replaced  []string // they come before it, and were re-issued
+	abandoned []string // they come after it, and were left when Finrock revived it
+}
+
+func (s *state) otherTransactions() []string { return slices.Concat(s.replaced, s.abandoned) }
+
+// lineAround returns the record's line as it is once the given transaction is the current one.
+// A transaction that the journal has forgotten goes at the end.
+func (s *state) lineAround(id string) line {
+	all := slices.Concat(s.replaced, []string{s.reference}, s.abandoned)
+	all = slices.DeleteFunc(all, func(id string) bool { return id == "" })
+	i := slices.Index(all, id)
+	if i < 0 {
+		return line{replaced: all}
+	}
+	return line{replaced: all[:i], abandoned: all[i+1:]}
+}
+
+// currentSequenceID returns the id under which the record is sent now.
+func currentSequenceID(s state) string {
+	if failedID := s.lastReplaced(); failedID != "" {
+		return reissueID(s.id, failedID)
+	}
+	return s.id
+}
+
+// isCurrent reports whether tx is the transaction that gives the record its outcome.
+func isCurrent(s state, tx *finrock.Transaction) bool {
+	switch {
+	case s.reference != "":
+		return tx.ID == s.reference
+	case len(s.abandoned) > 0: // The sequence id has been sent before, and Finrock will answer as it did then.
+		return tx.ID == s.abandoned[0]
+	}
+	return tx.SequenceID == currentSequenceID(s)
+}
+
+// isKnown reports whether the record has tx's id.
+func isKnown(s state, tx *finrock.Transaction) bool {
+	return tx.ID == s.reference || slices.Contains(s.otherTransactions(), tx.ID)
+}
+
+func hasFailed(tx *finrock.Transaction) bool { return Status(tx.Status).Outcome() == Failed }
+
+// observeTransaction returns what a fresh read of one of the record's transactions means for the record.
+func observeTransaction(s state, tx *finrock.Transaction) finding {
+	switch {
+	case isCurrent(s, tx):
+		return observeCurrent(s, tx)
+	case hasFailed(tx):
+		return finding{}
+	case s.outcome != Failed && s.outcome != NotExecuted:
+		return dispute(s, fmt.Sprintf("Finrock shows another of the record's transactions, %s, as %s, so the record may be paid twice", tx.ID, tx.Status))
+	}
+
+	// No other transaction has paid, so this one becomes the current one.
+	revived := s.lineAround(tx.ID)
+	s.replaced = revived.replaced
+	if len(s.replaced) < s.outdated { // Finrock may not show the field that differs.
+		s.mismatch = cmp.Or(resultOfTransaction(s, tx).mismatch, "it is "+tx.ID+", which was sent before a re-issue corrected the request")
+	}
+	found := observeCurrent(s, tx)
+	found.revived = &revived
+	return found
+}
+
+// observeCurrent is observeTransaction for the current transaction. Nothing undoes a payment.
+func observeCurrent(s state, tx *finrock.Transaction) finding {
+	if s.outcome == Succeeded {
+		if transactionError(tx) == nil {
+			return finding{}
+		}
+		return dispute(s, fmt.Sprintf("the transaction %s had succeeded, and Finrock has since shown it as %s", tx.ID, tx.Status))
+	}
+
+	if recordOf(tx) != s.id {
+		tx.SequenceID = currentSequenceID(s)
+	}
+	outcome := Status(tx.Status).Outcome()
+	seen := resultOfTransaction(s, tx)
+	seen.mismatch = cmp.Or(s.mismatch, seen.mismatch)
+	seen.replayed = s.replayed
+	found := finding{verdict: &verdict{outcome: outcome, result: seen}}
+
+	sameStatus := s.transaction != nil && s.transaction.Status == tx.Status
+	if sameStatus && s.outcome == outcome && s.mismatch == seen.mismatch {
+		return found
+	}
+	found.verdict.event.Why = fmt.Sprintf("Finrock shows %s as %s", tx.ID, tx.Status)
+	if s.closed && s.outcome != outcome && outcome != Failed { // The person may have refunded it.
+		found.dispute = fmt.Sprintf("the record was closed as %v, and Finrock has since shown its transaction %s as %s", s.outcome, tx.ID, tx.Status)
+	}
+	return found
+}
+
+// dispute returns the finding that Finrock contradicts the record. The outcome stays, and the history says so once.
+func dispute(s state, what string) finding {
+	found := finding{}
+	if s.dispute != what {
+		found = conclude(s.outcome, s.result, what)
+	}
+	found.dispute = what
+	return found
+}
