@@ -165,9 +165,8 @@ func (a *audit) checkUnpaid(r *report) {
 		byLaterSend := slices.ContainsFunc(a.sends[r.sendsBefore:], func(s *send) bool {
 			return s == p.send || p.send == nil && s.key == p.Key && !s.time.After(p.Time)
 		})
-		// Wait speaks of its transaction alone.
-		covered := p.Reference == r.reference || !byLaterSend && r.action != wait
-		if p.payout == r.payout && covered && !a.excusesUnpaid(r, p) {
+		covered := p.Reference == r.reference || !byLaterSend
+		if p.payout == r.payout && covered && !a.excusesUnpaid(r, p) && !a.excusesUnseenRevival(r, p) {
 			a.fail("misreported: payout-%s was %v at %v, and a send that this covers paid at %v", r.payout.id, r.outcome, a.at(r.ended), a.at(p.Time))
 		}
 	}

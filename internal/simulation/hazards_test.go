@@ -71,6 +71,11 @@ func (p *plan) drawHazards(rng random) {
 // a forgotten one, and the wallet's SOL is its only witness.
 func (p *plan) allowsTrades() bool { return !p.rollbacks && p.deposit != cancelsSOL }
 
+// allowsBatches reports whether the audit can judge a batch's rows. It cannot tell which row a read of the node was for.
+func (p *plan) allowsBatches() bool {
+	return p.mode == trust || p.mode == chain && !p.rollbacks && !p.lowFunds && !p.badAccounts
+}
+
 // catchesWrongResolutions reports whether the client always has the evidence to refuse a person's wrong guess.
 func (p *plan) catchesWrongResolutions() bool {
 	return p.mode == chain && !p.badNode && !p.badHistory && !p.rollbacks

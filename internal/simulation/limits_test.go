@@ -89,6 +89,18 @@ func (a *audit) excusesUnpaid(r *report, p *payment) bool {
 	return r.action != resolveTruthfully || r.err != nil // A refused resolution shows only what the journal has.
 }
 
+// excusesUnseenRevival reports whether a call may overlook a transaction that Finrock has revived.
+// The revival must have come later, or the call cannot have read Finrock, and so answered from the journal.
+func (a *audit) excusesUnseenRevival(r *report, p *payment) bool {
+	revived, ok := a.revivedAt[p.Reference]
+	if !ok {
+		return false
+	}
+	outOfTime := !r.ended.Before(r.deadline) || r.ended.Sub(r.began) >= min(r.timeout/4, a.retry.MaxElapsed)
+	refused := errors.Is(r.err, payonce.ErrInvalid) || r.action == check && r.err != nil
+	return !revived.Before(r.ended) || r.readFailed || outOfTime || refused
+}
+
 // refusedByACheck reports whether the checks before a send gave the error. They come after the search.
 func refusedByACheck(err error) bool {
 	e, ok := errors.AsType[*payonce.Error](err)

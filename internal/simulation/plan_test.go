@@ -3,7 +3,9 @@ package simulation
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -49,8 +51,14 @@ type payout struct {
 	faults       []sandbox.Fault
 	otherFaults  []fakeapi.Fault // with a Transport
 	sent         int
+	losesRead    atomic.Bool // the next read of its row fails
+	transactions []string    // on Finrock, the ids that calls have been given
 	// atFirstSend, if set, begins just as the first send leaves: too late for the checks before it.
 	atFirstSend *incident
+}
+
+func (po *payout) transfer() payonce.TransferRequest {
+	return payonce.TransferRequest{Record: po.record(), To: po.address, Amount: po.amount, Mint: po.mint}
 }
 
 // isTwinOf reports whether two payouts ask for the same payment, so that the chain cannot tell them apart.
@@ -72,6 +80,10 @@ type task struct {
 	pause   time.Duration // before it
 	timeout time.Duration
 	action  action
+
+	batch         []*payout // if set, these are paid in place of payout
+	keptAnID      bool      // on Finrock, the job only waits for the first transaction that the record had
+	neverReissues bool      // on Finrock
 
 	resolution payonce.Resolution // for resolveTruthfully
 }
@@ -101,6 +113,7 @@ const (
 	kill           incidentKind = "kill"
 	freeze         incidentKind = "freeze"
 	loseWrite      incidentKind = "journal loses a write"
+	loseRead       incidentKind = "journal fails one read"
 	loseAck        incidentKind = "journal fails after a write"
 	journalDown    incidentKind = "journal down"
 	providerDown   incidentKind = "provider down"
@@ -210,13 +223,18 @@ func (p *plan) phase(rng random) phase {
 				tk.action = check
 			case rng.chance(0.08) && p.catchesWrongResolutions() && !tk.payout.trade:
 				tk.action = resolveByGuess
+			case p.mode == finrock:
+				tk.keptAnID = rng.chance(0.2)
+				tk.neverReissues = rng.chance(0.3)
+			case rng.chance(0.1) && p.allowsBatches():
+				tk.batch = slices.DeleteFunc(slices.Clone(p.payouts), func(po *payout) bool { return po.trade || rng.chance(0.6) })
 			}
 			tasks = append(tasks, tk)
 		}
 		s.callers = append(s.callers, tasks)
 	}
 
-	kinds := []incidentKind{kill, kill, kill, freeze, freeze, loseWrite, loseAck, journalDown, providerDown, providerFlaky, restart, outsidePayment}
+	kinds := []incidentKind{kill, kill, kill, freeze, freeze, loseWrite, loseAck, loseRead, journalDown, providerDown, providerFlaky, restart, outsidePayment}
 	if p.badNode {
 		kinds = append(kinds, nodeDown, nodeLags, nodeLags, nodeLags, nodeFlaky, nodeFlaky, nodeFlaky, nodePruned, nodePruned, stall)
 	}

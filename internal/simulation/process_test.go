@@ -93,6 +93,14 @@ func (p *process) step() error {
 }
 
 func (p *process) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := p.send(req)
+	if p.world.mode == finrock {
+		return noteRead(req, resp, err)
+	}
+	return resp, err
+}
+
+func (p *process) send(req *http.Request) (*http.Response, error) {
 	if err := p.step(); err != nil {
 		return nil, err
 	}
@@ -117,9 +125,23 @@ func (p *process) reachJournal() error {
 	return nil
 }
 
+// loses reports whether the fault is due, and uses it up.
+func (p *process) loses(kind incidentKind) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	due := p.loseNext == kind
+	if due {
+		p.loseNext = ""
+	}
+	return due
+}
+
 func (p *process) Load(ctx context.Context, by payonce.Column, value string) (payonce.Row, error) {
 	if err := p.reachJournal(); err != nil {
 		return payonce.Row{}, err
+	}
+	if r := reportOf(ctx); p.loses(loseRead) || r.payout.losesRead.Swap(false) {
+		return payonce.Row{}, errJournal
 	}
 	row, err := p.world.journal.Load(ctx, by, value)
 	if dead := p.step(); dead != nil {
@@ -132,15 +154,12 @@ func (p *process) Save(ctx context.Context, row payonce.Row) error {
 	if err := p.reachJournal(); err != nil {
 		return err
 	}
-	p.mu.Lock()
-	lose := p.loseNext
-	p.loseNext = ""
-	p.mu.Unlock()
-	if lose == loseWrite {
+	if p.loses(loseWrite) {
 		return errJournal
 	}
+	losesAck := p.loses(loseAck)
 	err := p.world.save(ctx, row)
-	if dead := p.step(); dead != nil || lose == loseAck {
+	if dead := p.step(); dead != nil || losesAck {
 		return errJournal
 	}
 	return err

@@ -42,12 +42,15 @@ type claim struct {
 // A report is what one call told its caller.
 type report struct {
 	task
-	process   *process
-	outcome   payonce.Outcome
-	reference string
-	delivered decimal.Decimal
-	err       error
-	ended     time.Time
+	process      *process
+	outcome      payonce.Outcome
+	reference    string
+	delivered    decimal.Decimal
+	err          error
+	began, ended time.Time
+	deadline     time.Time          // of its task
+	readFailed   bool               // a read from Finrock got no whole answer
+	rows         map[string]*report // of a batch, by sequence id
 
 	// The report covers this many of the world's sends: those before the call
 	// began, and up to its own last. Later ones may have raced with it.
@@ -74,28 +77,44 @@ func (w *world) fail(format string, args ...any) {
 
 // observe runs a call, and keeps its report unless its process died first.
 func (w *world) observe(ctx context.Context, p *process, tk task, call func(context.Context, *report) error) error {
+	r := w.newReport(p, tk)
+	r.deadline, _ = ctx.Deadline()
+	return w.endReport(r, call(context.WithValue(ctx, reportKey{}, r), r))
+}
+
+func (w *world) newReport(p *process, tk task) *report {
 	w.mu.Lock()
-	r := &report{task: tk, process: p, outcome: payonce.Succeeded, sendsBefore: len(w.sends), seen: map[string]*write{}}
-	w.mu.Unlock()
-	err := call(context.WithValue(ctx, reportKey{}, r), r)
+	defer w.mu.Unlock()
+	return &report{task: tk, process: p, outcome: payonce.Succeeded, began: time.Now(), sendsBefore: len(w.sends), seen: map[string]*write{}}
+}
+
+// endReport keeps the report of a call that has returned err, unless its process died first.
+func (w *world) endReport(r *report, err error) error {
 	r.err = err
 	r.ended = time.Now()
-	if p.ctx.Err() != nil {
+	if r.process.ctx.Err() != nil {
 		return errKilled
 	}
-	if err != nil && (tk.action == pay || tk.action == wait) {
+	if err != nil && (r.action == pay || r.action == wait) {
 		e, ok := errors.AsType[*payonce.Error](err)
 		if !ok {
-			w.fail("misreported: payout-%s has an error with no outcome: %v", tk.payout.id, err)
+			w.fail("misreported: payout-%s has an error with no outcome: %v", r.payout.id, err)
 			return err
 		}
 		r.outcome = e.Outcome
 	}
-	w.log("worker %d: %s payout-%s: %v, %v", tk.worker, tk.action, tk.payout.id, r.outcome, err)
+	w.log("worker %d: %s payout-%s: %v, %v", r.worker, r.action, r.payout.id, r.outcome, err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.reports = append(w.reports, r)
 	return err
+}
+
+func (r *report) noteReceipt(receipt *payonce.Receipt) {
+	if receipt != nil {
+		r.reference = receipt.Signature
+		r.delivered = receipt.Delivered
+	}
 }
 
 // addSend notes a send that is about to leave. The caller holds w.mu.

@@ -179,6 +179,62 @@ var rules = []rule{
 		"a refusal that the API keeps needs a fresh key", unsettled, "Transport",
 		"retry.go", "s.key.Barred = f.ending == EndingRefused && f.classified && !s.doubt", "",
 	},
+	{
+		"a Failed record is read again", brokenPromise, "Finrock",
+		"state.go", "return !s.outcome.settled() || s.mayBeRevived()", "return !s.outcome.settled() || s.outcome == NotExecuted && s.mayBeRevived()",
+	},
+	{
+		"earlier transactions are read before another re-issue", brokenPromise, "Finrock",
+		"provider_finrock.go", "for _, id := range s.otherTransactions() {", "for _, id := range s.otherTransactions()[:0] {",
+	},
+	{
+		"Wait ends only at a final status", brokenPromise, "Finrock",
+		"poll.go", "return endsWait(tx), nil", "return true, nil",
+	},
+	{
+		"Wait follows a record that has moved on", brokenPromise, "Finrock",
+		"poll.go", "return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID", "return false",
+	},
+	{
+		"a read that fails never ends a wait as Failed", brokenPromise, "Finrock",
+		"poll.go", "s := &state{outcome: Pending,", "s := &state{outcome: Failed,",
+	},
+	{
+		"a call waits for the worker that has the lease", brokenPromise, "",
+		"lease.go", "err != nil || !record.isBusy() {", "true {",
+	},
+	{
+		"a write-back needs the call's own mark", brokenPromise, "",
+		"lease.go", "markOf(stored) != r.mark", "false",
+	},
+	{
+		"a batch's rows that were not reached ask the journal", brokenPromise, "",
+		"batch.go", "\ts, err := b.client.pay(ctx, o)\n\tif cause", "\ts, err := &state{}, error(newError(\"\", NotExecuted, o.invalid))\n\tif cause",
+	},
+	{
+		"a batch's error counts every row", brokenPromise, "",
+		"batch.go", "if failures == 0 {", "if failures <= 1 {",
+	},
+	{
+		"a journal that cannot be read makes the outcome Unknown", brokenPromise, "",
+		"pay.go", "\t\town.outcome = Unknown\n\t\tif !cause", "\t\town.outcome = NotExecuted\n\t\tif !cause",
+	},
+	{
+		"a call that saved nothing asks the journal", brokenPromise, "",
+		"pay.go", "record, err = p.reread(ctx, err)", "record = cmp.Or(record, &leasedRecord{state: state{outcome: NotExecuted}})",
+	},
+	{
+		"a send that the journal has lost is not reported as none", brokenPromise, "rollbacks",
+		"pay.go", "case own.claimed && own.outcome != NotExecuted:", "case false:",
+	},
+	{
+		"a search that failed is not reported as no payment", brokenPromise, "rollbacks",
+		"pay.go", "s.outcome == NotExecuted && p.mayBeForgotten(s, err)", "false",
+	},
+	{
+		"a journal's fault does not hide a revived transaction", brokenPromise, "Finrock",
+		"pay.go", "ctx.Err() == nil && stored.mayBeRevived()", "false",
+	},
 }
 
 // rememberOwners keeps each owner that it has seen, in a cache that the client has anyway.
@@ -213,8 +269,8 @@ func TestTeeth(t *testing.T) {
 				t.Fatal(err)
 			}
 			source, err := os.ReadFile(path)
-			if err != nil || !strings.Contains(string(source), rule.with) {
-				t.Fatalf("%s no longer has %q (%v)", rule.file, rule.with, err)
+			if n := strings.Count(string(source), rule.with); n != 1 {
+				t.Fatalf("%s has %q %d times, and must have it once (%v)", rule.file, rule.with, n, err)
 			}
 			if !*mutate {
 				return

@@ -43,6 +43,7 @@ type world struct {
 	commits       []commit
 	claims        []claim
 	rolledBack    bool
+	revivedAt     map[string]time.Time // by the id of a transaction that had failed
 	chainState
 }
 
@@ -58,6 +59,7 @@ func newWorld(t *testing.T, p *plan) *world {
 	w := &world{
 		plan: p, t: t, box: sandbox.New(opts...), journal: newDatabase(),
 		processes: make([]*process, p.workers), ongoing: map[incidentKind][]incident{}, random: newRandom(p.seed, 1),
+		revivedAt: map[string]time.Time{},
 	}
 	if p.mode == transport {
 		w.fake = p.other.newFake()
@@ -104,6 +106,9 @@ func (w *world) run() {
 			})
 		}
 		wg.Wait()
+		if w.mode == finrock {
+			w.reviveTransactions()
+		}
 		time.Sleep(s.jump)
 	}
 }
@@ -111,7 +116,7 @@ func (w *world) run() {
 func (w *world) runIncident(in incident) {
 	time.Sleep(in.at)
 	switch in.kind {
-	case kill, freeze, loseWrite, loseAck:
+	case kill, freeze, loseWrite, loseAck, loseRead:
 		w.worker(in.worker).schedule(in)
 		return
 	case restart:
@@ -206,7 +211,7 @@ func (w *world) route(req *http.Request) (*http.Response, error) {
 	switch {
 	case !up:
 	case req.Method == http.MethodPost:
-		r := reportOf(req.Context())
+		r := reportOf(req.Context()).rowFor(key)
 		w.addSend(r, key)
 		if r.sendsBefore = len(w.sends); !w.faultsStopped && r.payout.sent < len(r.payout.faults) {
 			fault = r.payout.faults[r.payout.sent]
@@ -243,6 +248,9 @@ func (w *world) runTask(p *process, tk task) error {
 	switch {
 	case w.mode == transport:
 		return w.runOtherAPITask(ctx, p, tk)
+	case tk.batch != nil:
+		w.runBatch(ctx, p, tk)
+		return nil
 	case tk.action != pay:
 		return w.observe(ctx, p, tk, func(ctx context.Context, r *report) (err error) {
 			var entry *payonce.Entry
@@ -275,42 +283,8 @@ func (w *world) runTask(p *process, tk task) error {
 		})
 	}
 	return w.observe(ctx, p, tk, func(ctx context.Context, r *report) error {
-		receipt, err := p.knot.Transfer(ctx, payonce.TransferRequest{Record: record, To: po.address, Amount: po.amount, Mint: po.mint})
-		if receipt != nil {
-			r.reference = receipt.Signature
-			r.delivered = receipt.Delivered
-		}
+		receipt, err := p.knot.Transfer(ctx, po.transfer())
+		r.noteReceipt(receipt)
 		return err
 	})
-}
-
-// runFinrockTask creates a transaction and waits for it. It asks for a re-issue
-// whenever the wait ends badly, which is too often: the client must refuse those that are unsafe.
-func (w *world) runFinrockTask(ctx context.Context, p *process, tk task, req payonce.TransactionRequest) error {
-	var tx *payonce.Transaction
-	call := func(f func(context.Context) (*payonce.Transaction, error)) error {
-		return w.observe(ctx, p, tk, func(ctx context.Context, r *report) error {
-			got, err := f(ctx)
-			if got != nil {
-				tx = got
-				r.reference = got.ID
-				r.outcome = got.Status.Outcome()
-			}
-			return err
-		})
-	}
-	err := call(func(ctx context.Context) (*payonce.Transaction, error) { return p.finrock.CreateTransaction(ctx, req) })
-	if err == nil {
-		tk.action = wait
-		err = call(func(ctx context.Context) (*payonce.Transaction, error) {
-			ctx, cancel := context.WithTimeout(ctx, tk.timeout/4)
-			defer cancel()
-			return p.finrock.Wait(ctx, tx.ID)
-		})
-	}
-	if err != nil && tx != nil {
-		tk.action = pay
-		_ = call(func(ctx context.Context) (*payonce.Transaction, error) { return p.finrock.Reissue(ctx, tx.ID, req) })
-	}
-	return err
 }
