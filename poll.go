@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -147,123 +146,6 @@ func (p *finrockProvider) storedTransaction(ctx context.Context, id string) *fin
 		return nil
 	}
 	return record.transaction
-}
-
-// A savedTransaction is what the journal made of a transaction that was read.
-type savedTransaction struct {
-	record   *state // nil if the journal has no record of this wallet for it
-	conflict error  // set if the record that has its sequence id is another wallet's
-	nameless bool   // neither the journal nor a sequence id shows whose it is
-}
-
-// saveTransaction applies a transaction that was just read to its record, if the journal has one.
-func (p *finrockProvider) saveTransaction(ctx context.Context, tx *finrock.Transaction) (saved savedTransaction, err error) {
-	if p.journal == nil {
-		return saved, nil
-	}
-	ctx, cancel := wait.Detach(ctx, writeTimeout)
-	defer cancel()
-	owner, err := p.ownerOf(ctx, tx.ID)
-	if err != nil {
-		return saved, err
-	}
-	id := cmp.Or(owner.ID, recordOf(tx))
-	if id == "" {
-		return savedTransaction{nameless: true}, nil
-	}
-	err = repeatIfRaced(ctx, func() error {
-		record, err := p.acquire(ctx, id, func(*leasedRecord) error { return nil })
-		if err != nil || record.isNew() || p.account.exactConflictWith(record.account) != nil {
-			return err
-		}
-		// A transaction's id shows whose it is. A sequence id is unique only within a wallet.
-		if !isKnown(record.state, tx) {
-			conflict := p.payer.exactConflictWith(record.account)
-			if isCurrent(record.state, tx) {
-				saved.conflict = conflict
-			}
-			if conflict != nil {
-				return nil
-			}
-		}
-		err = p.applyTransaction(ctx, record, tx)
-		saved.record = &record.state
-		return cause.After(record.release(ctx, nil), err)
-	})
-	return saved, err
-}
-
-// applyTransaction applies a transaction that was just read to its record, and reads
-// the record's others. If one of those cannot be read, the journal answers for it.
-func (p *finrockProvider) applyTransaction(ctx context.Context, record *leasedRecord, tx *finrock.Transaction) error {
-	if !isCurrent(record.state, tx) && !hasFailed(tx) {
-		_ = p.checkEvidence(ctx, record) // There is no dispute if the current one has failed meanwhile.
-	}
-	found := observeTransaction(record.state, tx)
-	if overturns(record.state, found) && p.hasChangedSince(ctx, tx) {
-		return errOutdatedRead
-	}
-	record.apply(found)
-	if record.dispute == "" {
-		found, _ = p.checkOthers(ctx, record.state)
-		record.apply(found)
-	}
-	return nil
-}
-
-// errOutdatedRead means that a transaction was not saved, because Finrock no longer shows it so.
-var errOutdatedRead = errors.New("the transaction has changed since it was read")
-
-// overturns reports whether a finding disputes a record, or changes an outcome that was settled.
-func overturns(s state, found finding) bool {
-	return found.dispute != "" || s.outcome.settled() && found.changesOutcomeOf(s)
-}
-
-// hasChangedSince reads a transaction again. The first read came before its record was loaded,
-// so the journal may have a newer one. If this read fails, the first stands: it may show a second payment.
-func (p *finrockProvider) hasChangedSince(ctx context.Context, tx *finrock.Transaction) bool {
-	now, err := p.get(httpx.WithPriority(ctx, httpx.Lookup), tx.ID)
-	return err == nil && now.Status != tx.Status
-}
-
-// named returns the transaction's record, or a zero one.
-func (saved savedTransaction) named() Record {
-	if saved.record == nil {
-		return Record{}
-	}
-	return saved.record.record()
-}
-
-// hasMovedOnFrom reports whether tx has failed, and no longer decides its record's outcome.
-func (saved savedTransaction) hasMovedOnFrom(tx *finrock.Transaction) bool {
-	return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID
-}
-
-// report returns what Wait says about a final transaction. advice is empty where the outcome's own will do.
-func (saved savedTransaction) report(tx *finrock.Transaction) (outcome Outcome, advice string, err error) {
-	s := saved.record
-	switch {
-	case saved.hasMovedOnFrom(tx):
-		return s.outcome, "", cmp.Or(s.mismatchError(), awaitedReissueError(*s, tx))
-	case s != nil && (s.outcome == Succeeded || isCurrent(*s, tx)):
-		return s.outcome, "", cmp.Or(s.mismatchError(), transactionError(s.transaction))
-	case s != nil:
-		return Status(tx.Status).Outcome(), "", cmp.Or(s.mismatchError(), transactionError(tx))
-	case !hasFailed(tx):
-		return Status(tx.Status).Outcome(), "", cmp.Or(saved.conflict, transactionError(tx))
-	case saved.nameless: // The journal has only a record's current transaction as its reference.
-		return Unknown, namelessAdvice, transactionError(tx)
-	}
-	return Failed, transactionOnlyAdvice, cmp.Or(saved.conflict, transactionError(tx))
-}
-
-// awaitedReissueError says that the re-issue of a failed transaction has no transaction of its own yet.
-func awaitedReissueError(s state, failed *finrock.Transaction) error {
-	text := fmt.Sprintf("the transaction %s is %s, and was re-issued, but the re-issue has no transaction yet", failed.ID, failed.Status)
-	if s.needsPerson {
-		return cause.Manual(text + ": " + s.note)
-	}
-	return errors.New(text)
 }
 
 // recordOf returns the sequence id of a transaction's record, or "" if it is not known.

@@ -5,17 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
-	"github.com/payonce/payonce/internal/httpx"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/text"
 	"github.com/payonce/payonce/internal/wait"
@@ -35,95 +30,6 @@ type Resolution struct {
 	// By and Why are required, and are kept in the history. Each is at most 4096 bytes.
 	// If the entry fills up, those of older resolutions are cut short.
 	By, Why string
-}
-
-// Check settles an unsettled record from the chain, if it can. It runs the same check
-// as [Knot.Transfer], which can take minutes. With TrustAPI there is no evidence to check.
-// It does not search for payments that the journal has forgotten, so after a restore
-// it can say NotExecuted for a record that was paid after the backup.
-//
-// Check sends no money. Its error says that the call failed: [ErrNotFound],
-// [ErrConflict] for a record of another provider, wallet or mode, or whatever
-// kept it from reading the evidence. The outcome is in the entry, which also comes
-// beside an error if it can be read.
-func (k *Knot) Check(ctx context.Context, record Record) (*Entry, error) {
-	return k.client.checkRecord(ctx, record)
-}
-
-// Check reads all of a record's transactions whose ids are known, and saves what they
-// show, even if the record is Failed or Succeeded. It needs a journal, and returns
-// as [Knot.Check] does. The error is [ErrDisputed] if Finrock has ever
-// contradicted the record, as by showing a Succeeded transaction as failed.
-func (f *Finrock) Check(ctx context.Context, record Record) (*Entry, error) {
-	return f.provider.checkRecord(ctx, record)
-}
-
-// Resolve records a manual resolution of a record that [Knot.Check] leaves Unknown,
-// and returns as Check does. After NotExecuted, the next call for the record pays it.
-//
-// It checks first. The error is [ErrConflict] if the record is then settled, or
-// the chain is against the resolution, or the reference is another record's. It is
-// [ErrBlocked] if a worker holds the record or the payment may yet land. With
-// SolanaRPC, Resolve waits until it no longer can; with TrustAPI, that is 23
-// hours after the key was first sent.
-//
-// For a record that is held by look-alikes, Succeeded claims the payment that it
-// names, and NotExecuted dismisses them all, for this record alone.
-func (k *Knot) Resolve(ctx context.Context, record Record, r Resolution) (*Entry, error) {
-	return k.client.checkOrResolve(ctx, record, &r)
-}
-
-// Resolve is like [Knot.Resolve]. A Pending record is refused with [ErrBlocked].
-// After NotExecuted, the next call for the record sends the same sequence id.
-func (f *Finrock) Resolve(ctx context.Context, record Record, r Resolution) (*Entry, error) {
-	return f.provider.checkOrResolve(ctx, record, &r)
-}
-
-// CloseRecord notes that a person has dealt with a settled record that needed
-// one, such as a Failed record that is no longer owed, or a short payment that
-// was paid in full later. It clears [Entry.NeedsPerson], and keeps by and why in the
-// history; they are as in a [Resolution]. It reads and writes only the journal.
-//
-// The outcome stays, and calls for the record answer as before. So closing does
-// not cancel: a NotExecuted record is still paid by the next call, and a Failed
-// one by [Finrock.Reissue]. A new problem makes the record need a person again,
-// as when Finrock pays a transaction that was closed as Failed.
-//
-// The error is [ErrNotFound]; [ErrBlocked] if the record is Unknown or Pending,
-// or a worker holds it or changes it meanwhile; or [ErrConflict] if it needs no
-// person. The entry also comes beside an error if it can be read.
-func CloseRecord(ctx context.Context, journal Journal, record Record, by, why string) (*Entry, error) {
-	if err := cmp.Or(requireJournal(journal), record.validate(), cleanReason("By", &by), cleanReason("Why", &why)); err != nil {
-		return nil, fmt.Errorf("payonce: %w", err)
-	}
-	s := store{journal: journal}
-	id := record.SequenceID()
-	return s.entryAfter(ctx, id, s.closeRecord(ctx, id, Event{By: by, Why: why, Closed: true}))
-}
-
-func (s store) closeRecord(ctx context.Context, id string, closing Event) error {
-	record, err := s.load(ctx, ByID, id)
-	if err != nil {
-		return err
-	}
-	switch entry, err := entryOf(s.journal, record.loaded, nil); {
-	case err != nil:
-		return err
-	case entry.Held:
-		return fmt.Errorf("%w: a worker holds the record", ErrBlocked)
-	case !entry.Outcome.settled():
-		return fmt.Errorf("%w: the record is %v, and must be settled before it is closed", ErrBlocked, entry.Outcome)
-	case entry.Closed:
-		return cause.Conflictf("the record is closed already")
-	case !entry.NeedsPerson:
-		return cause.Conflictf("the record is %v, and needs no person", entry.Outcome)
-	}
-	record.apply(finding{verdict: &verdict{outcome: record.outcome, result: record.result, event: closing}})
-	// There is no second try, because it could close a problem that the person has not seen.
-	if err = record.commit(ctx, 0); errors.Is(err, errRaced) {
-		return fmt.Errorf("%w: the record changed just now: look at it again", ErrBlocked)
-	}
-	return err
 }
 
 // entryAfter reads a record once a call on it has ended with callErr, even if ctx has ended too.
@@ -303,97 +209,4 @@ func cleanReason(field string, reason *string) error {
 		return cause.Invalidf("%s: it is not UTF-8, or has a control character", field)
 	}
 	return nil
-}
-
-// sweepWidth is how many records CheckAll checks at once. A proof of absence takes
-// two probes, over two minutes apart. Fewer would leave Knot's allowance idle, and
-// many more would queue for it until MaxElapsed had passed.
-const sweepWidth = 40
-
-// CheckAll runs [Knot.Check] on this client's unsettled records that match filter,
-// and yields each checked entry, in the order in which the checks end. It
-// skips the records of other providers, wallets and modes. It sends no money.
-//
-// It checks 40 records at a time, each for MaxElapsed at most, and its requests
-// wait behind the client's payouts. A check that fails yields its error beside the
-// entry, and the rest go on. An error with no entry is as in [List], or says that
-// ctx has ended. Leaving the loop stops the checks; the next ones go on from there.
-func (k *Knot) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
-	filter.Outcomes = unsettledAmong(filter.Outcomes)
-	return k.client.checkAll(ctx, filter)
-}
-
-// CheckAll is like [Knot.CheckAll], with [Finrock.Check]. Calling it at intervals
-// follows any number of transactions, with no goroutine for each. It also checks
-// the settled outcomes that filter names, since Finrock can change its answer about those records.
-func (f *Finrock) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
-	if len(filter.Outcomes) == 0 {
-		filter.Outcomes = unsettledAmong(nil)
-	}
-	return f.provider.checkAll(ctx, filter)
-}
-
-// checkRecord checks a record for a caller that will send nothing, so its requests are polls.
-func (c *client) checkRecord(ctx context.Context, record Record) (*Entry, error) {
-	return c.checkOrResolve(httpx.WithPriority(ctx, httpx.Poll), record, nil)
-}
-
-// A checked is one result of a sweep.
-type checked struct {
-	entry *Entry
-	err   error
-}
-
-func (c *client) checkAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
-	return func(yield func(*Entry, error) bool) {
-		sweep := func(ctx context.Context, emit func(checked)) { c.sweep(ctx, filter, emit) }
-		for result := range wait.Stream(ctx, sweep) {
-			if !yield(result.entry, result.err) {
-				return
-			}
-		}
-		if err := cause.FromContext(ctx); err != nil {
-			yield(nil, fmt.Errorf("payonce: %w", err))
-		}
-	}
-}
-
-// sweep checks the records as the journal lists them, and returns once all its checks have ended.
-func (c *client) sweep(ctx context.Context, filter Filter, emit func(checked)) {
-	if len(filter.Outcomes) == 0 {
-		return
-	}
-	var checks errgroup.Group
-	checks.SetLimit(sweepWidth)
-	for listed, err := range List(ctx, c.journal, filter) {
-		if ctx.Err() != nil {
-			break
-		}
-		if err != nil {
-			emit(checked{err: err})
-			continue
-		}
-		// Most other clients' records show as such without a request, or another read of the journal.
-		if c.account.exactConflictWith(account{provider: listed.Provider, host: listed.Host, mode: listed.Mode}) != nil {
-			continue
-		}
-		checks.Go(func() error {
-			entry, err := c.checkRecord(ctx, listed.Record)
-			_, foreign := errors.AsType[otherAccountError](err)
-			cutShort := err != nil && ctx.Err() != nil
-			if !foreign && !cutShort {
-				emit(checked{cmp.Or(entry, listed), err})
-			}
-			return nil
-		})
-	}
-	_ = checks.Wait() // Each check has emitted its own error.
-}
-
-// unsettledAmong returns those of a filter's outcomes that are unsettled.
-func unsettledAmong(wanted []Outcome) []Outcome {
-	if len(wanted) == 0 {
-		return []Outcome{Unknown, Pending}
-	}
-	return slices.DeleteFunc(slices.Clone(wanted), Outcome.settled)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/finrock"
 	"github.com/payonce/payonce/internal/knot"
-	"github.com/payonce/payonce/internal/providers"
 	"github.com/payonce/payonce/internal/text"
 )
 
@@ -333,83 +332,3 @@ func (s *state) mismatchError() error {
 	}
 	return nil
 }
-
-// A payload is what a record asks for, in canonical form: the same request gives the same text.
-// Only what [payload.fields] returns for its operation is stored and compared.
-type payload struct {
-	operation string
-	// A transfer, or a transaction on Finrock, pays an amount of an asset to an address.
-	to, asset, amount string
-	// position is the one that a withdrawal or a claim acts on.
-	position string
-	// others are the remaining fields, which are only compared and shown.
-	others []Field
-
-	// noTagNeeded is this call's [TransactionRequest.NoTagNeeded]. It is neither stored nor compared.
-	noTagNeeded bool
-}
-
-// conflictWith returns an ErrConflict that names the first field in which p is not the record's payload.
-func (p payload) conflictWith(record payload) error {
-	if p.operation != record.operation {
-		return cause.Conflictf("the record's operation is %s, and this call's is %s", record.operation, p.operation)
-	}
-	stored := record.fields()
-	for _, f := range p.fields() {
-		if was := fieldValue(stored, f.Name); was != f.Value {
-			return cause.Conflictf("the record's %s is %s, and this call's is %s", f.Name, text.Quote(was), text.Quote(f.Value))
-		}
-	}
-	return nil
-}
-
-// An account is where a record's money comes from. An empty field is not known.
-type account struct {
-	provider string
-	host     string
-	mode     string
-	cluster  string
-	wallet   string
-	agent    string // with TrustAPI, the token's agentId, which is never compared with a wallet's name
-	login    string // a digest of the credentials that showed the cluster and the wallet
-}
-
-// The providers and Knot's modes, as the journal names them.
-const (
-	providerKnot    = providers.Knot
-	providerFinrock = providers.Finrock
-	providerHTTP    = providers.HTTP
-	modeTrust       = providers.ModeTrust
-	modeChain       = providers.ModeChain
-)
-
-// conflictWith returns an ErrConflict that names the first field in which a is not
-// the record's account. Either of Knot's modes may read a record that is final.
-func (a account) conflictWith(s state) error {
-	if s.outcome.final() && a.mode != s.account.mode {
-		a = account{provider: a.provider, host: a.host}
-	}
-	return a.exactConflictWith(s.account)
-}
-
-// exactConflictWith returns an ErrConflict that names the first field in which the two accounts differ.
-func (a account) exactConflictWith(record account) error {
-	for _, f := range [...]struct{ name, ours, theirs string }{
-		{"provider", a.provider, record.provider},
-		{"provider host", a.host, record.host},
-		{"mode", a.mode, record.mode},
-		{"cluster", a.cluster, record.cluster},
-		{"wallet", a.wallet, record.wallet},
-		{"wallet", a.agent, record.agent},
-	} {
-		if f.ours != f.theirs && f.ours != "" && f.theirs != "" {
-			return otherAccountError{cause.Conflictf("the record's %s is %s, and this client's is %s", f.name, f.theirs, f.ours)}
-		}
-	}
-	return nil
-}
-
-// An otherAccountError is an ErrConflict which says that a record is not this client's.
-type otherAccountError struct{ error }
-
-func (e otherAccountError) Unwrap() error { return e.error }

@@ -57,15 +57,15 @@ var rules = []rule{
 	},
 	{
 		"only a failed transaction is re-issued", brokenPromise, "Finrock",
-		"transaction.go", "!hasFailed(tx) || s.outcome == Succeeded", "false",
+		"finrock_reissue.go", "!hasFailed(tx) || s.outcome == Succeeded", "false",
 	},
 	{
 		"Knot's errors can follow a payment", brokenPromise, "SolanaRPC",
-		"provider_chain.go", "!a.garbled && !knot.RefusedBeforeSigning(a.Status, a.Body)", "false",
+		"knot_chain.go", "!a.garbled && !knot.RefusedBeforeSigning(a.Status, a.Body)", "false",
 	},
 	{
 		"a 200 is Pending until it is final", brokenPromise, "SolanaRPC",
-		"provider_chain.go", "outcome: Pending, result: resultOfReply(reply)", "outcome: Succeeded, result: resultOfReply(reply)",
+		"knot_chain.go", "outcome: Pending, result: resultOfReply(reply)", "outcome: Succeeded, result: resultOfReply(reply)",
 	},
 	{
 		"a free key counts only after 30 seconds", brokenPromise, "SolanaRPC,fastBlocks",
@@ -73,7 +73,7 @@ var rules = []rule{
 	},
 	{
 		"a key in progress is not free", brokenPromise, "SolanaRPC",
-		"provider_chain_check.go", "chaincheck.Key{Running: true}", "chaincheck.Key{}",
+		"knot_chain_check.go", "chaincheck.Key{Running: true}", "chaincheck.Key{}",
 	},
 	{
 		"the wait for expiry", brokenPromise, "SolanaRPC",
@@ -121,15 +121,15 @@ var rules = []rule{
 	},
 	{
 		"one backend's error is asked again", unsettled, "SolanaRPC",
-		"provider_chain.go", "maxNodeRefusals = 5", "maxNodeRefusals = 1",
+		"knot_node.go", "maxNodeRefusals = 5", "maxNodeRefusals = 1",
 	},
 	{
 		"a look-alike holds the record", brokenPromise, "rollbacks",
-		"provider_chain.go", "len(lookAlikes) > 0", "false",
+		"knot_chain.go", "len(lookAlikes) > 0", "false",
 	},
 	{
 		"the journal is asked each time who has a signature", brokenPromise, "rollbacks",
-		"provider_chain_check.go", "\towner, err := p.ownerOf(ctx, signature)\n", rememberOwners,
+		"knot_chain_check.go", "\towner, err := p.ownerOf(ctx, signature)\n", rememberOwners,
 	},
 	{
 		"a candidate that cannot be read holds the record", brokenPromise, "rollbacks,badHistory",
@@ -137,7 +137,7 @@ var rules = []rule{
 	},
 	{
 		"the search comes before the funds check", brokenPromise, "rollbacks,lowFunds",
-		"provider_chain.go", "\tlookAlikes, err := p.findLookAlikes(", checkFundsFirst,
+		"knot_chain.go", "\tlookAlikes, err := p.findLookAlikes(", checkFundsFirst,
 	},
 	{
 		"the funds must cover Knot's fee", paidShort, "lowFunds,sameAmounts",
@@ -153,15 +153,15 @@ var rules = []rule{
 	},
 	{
 		"a Transport's key comes from the record", brokenPromise, "Transport",
-		"retry.go", "return firstKey(id), nil", `return RandomKey("x"), nil`,
+		"style.go", "return firstKey(id), nil", `return RandomKey("x"), nil`,
 	},
 	{
 		"only Knot's rule takes a fresh key after a 5xx", brokenPromise, "Transport",
-		"retry.go", "freshKeyOn5xx: s.FreshKeyOn5xx", `freshKeyOn5xx: s.Header != ""`,
+		"style.go", "freshKeyOn5xx: s.FreshKeyOn5xx", `freshKeyOn5xx: s.Header != ""`,
 	},
 	{
 		"a key in doubt stops at its own API's KeyLife", brokenPromise, "Transport",
-		"retry.go", "cmp.Or(s.KeyLife, defaultKeyLife)", "cmp.Or(defaultKeyLife, s.KeyLife)",
+		"style.go", "cmp.Or(s.KeyLife, defaultKeyLife)", "cmp.Or(defaultKeyLife, s.KeyLife)",
 	},
 	{
 		"a write with no key is never repeated", brokenPromise, "Transport",
@@ -173,7 +173,7 @@ var rules = []rule{
 	},
 	{
 		"a duplicate has been paid", unsettled, "Transport",
-		"provider_http.go", "case a.ending == EndingAccepted, a.ending == EndingDuplicate:", "case a.ending == EndingAccepted:",
+		"transport_journal.go", "case a.ending == EndingAccepted, a.ending == EndingDuplicate:", "case a.ending == EndingAccepted:",
 	},
 	{
 		"a refusal that the API keeps needs a fresh key", unsettled, "Transport",
@@ -185,7 +185,7 @@ var rules = []rule{
 	},
 	{
 		"earlier transactions are read before another re-issue", brokenPromise, "Finrock",
-		"provider_finrock.go", "for _, id := range s.otherTransactions() {", "for _, id := range s.otherTransactions()[:0] {",
+		"finrock.go", "for _, id := range s.otherTransactions() {", "for _, id := range s.otherTransactions()[:0] {",
 	},
 	{
 		"Wait ends only at a final status", brokenPromise, "Finrock",
@@ -193,7 +193,7 @@ var rules = []rule{
 	},
 	{
 		"Wait follows a record that has moved on", brokenPromise, "Finrock",
-		"poll.go", "return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID", "return false",
+		"finrock_save.go", "return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID", "return false",
 	},
 	{
 		"a read that fails never ends a wait as Failed", brokenPromise, "Finrock",
@@ -209,31 +209,31 @@ var rules = []rule{
 	},
 	{
 		"a batch's rows that were not reached ask the journal", brokenPromise, "",
-		"batch.go", "\ts, err := b.client.pay(ctx, o)\n\tif cause", "\ts, err := &state{}, error(newError(\"\", NotExecuted, o.invalid))\n\tif cause",
+		"knot_batch.go", "\ts, err := b.client.pay(ctx, o)\n\tif cause", "\ts, err := &state{}, error(newError(\"\", NotExecuted, o.invalid))\n\tif cause",
 	},
 	{
 		"a batch's error counts every row", brokenPromise, "",
-		"batch.go", "if failures == 0 {", "if failures <= 1 {",
+		"knot_batch.go", "if failures == 0 {", "if failures <= 1 {",
 	},
 	{
 		"a journal that cannot be read makes the outcome Unknown", brokenPromise, "",
-		"pay.go", "\t\town.outcome = Unknown\n\t\tif !cause", "\t\town.outcome = NotExecuted\n\t\tif !cause",
+		"report.go", "\t\town.outcome = Unknown\n\t\tif !cause", "\t\town.outcome = NotExecuted\n\t\tif !cause",
 	},
 	{
 		"a call that saved nothing asks the journal", brokenPromise, "",
-		"pay.go", "record, err = p.reread(ctx, err)", "record = cmp.Or(record, &leasedRecord{state: state{outcome: NotExecuted}})",
+		"report.go", "record, err = p.reread(ctx, err)", "record = cmp.Or(record, &leasedRecord{state: state{outcome: NotExecuted}})",
 	},
 	{
 		"a send that the journal has lost is not reported as none", brokenPromise, "rollbacks",
-		"pay.go", "case own.claimed && own.outcome != NotExecuted:", "case false:",
+		"report.go", "case own.claimed && own.outcome != NotExecuted:", "case false:",
 	},
 	{
 		"a search that failed is not reported as no payment", brokenPromise, "rollbacks",
-		"pay.go", "s.outcome == NotExecuted && p.mayBeForgotten(s, err)", "false",
+		"report.go", "s.outcome == NotExecuted && p.mayBeForgotten(s, err)", "false",
 	},
 	{
 		"a journal's fault does not hide a revived transaction", brokenPromise, "Finrock",
-		"pay.go", "ctx.Err() == nil && stored.mayBeRevived()", "false",
+		"report.go", "ctx.Err() == nil && stored.mayBeRevived()", "false",
 	},
 }
 

@@ -18,8 +18,8 @@ import (
 )
 
 // A chainProvider pays through Knot and believes only the chain. It never sends
-// in doubt. This file has what surrounds a send; provider_chain_check.go has what
-// settles one, and provider_chain_hold.go what guards against a journal that has forgotten one.
+// in doubt. This file has what surrounds a send; knot_chain_check.go has what
+// settles one, and knot_hold.go what guards against a journal that has forgotten one.
 type chainProvider struct {
 	*knotClient
 	chain        *chaincheck.Chain
@@ -63,40 +63,6 @@ func (k *knotClient) requireChain(method string) (*chainProvider, error) {
 		return p, nil
 	}
 	return nil, cause.Invalidf("config: %s reads the chain, so it needs SolanaRPC", method)
-}
-
-// maxNodeRefusals is how often a node must say that it cannot show something before that is
-// believed. Behind a load balancer, another backend may answer the next call.
-const maxNodeRefusals = 5
-
-// callNode is a [solana.Caller]. Its POST is a read.
-func (a *api) callNode(ctx context.Context, body []byte, read func([]byte) error) error {
-	var permanent error
-	refusals := 0
-	req := a.newRequest(http.MethodPost, "", body)
-	req.readReply = func(reply *attempt) {
-		if reply.Status == http.StatusTooManyRequests {
-			reply.ending = EndingInProgress // This is waiting, which does not count toward MaxAttempts.
-		}
-		if reply.ending != EndingAccepted {
-			return
-		}
-		switch err := read(reply.Body); {
-		case err == nil:
-		case !errors.Is(err, solana.ErrCannot):
-			reply.reject(err)
-		case refusals+1 < maxNodeRefusals:
-			refusals++
-			reply.reject(errors.New(err.Error())) // If the call ends here, it is still worth another.
-			reply.ending = EndingInProgress
-		default:
-			permanent = fmt.Errorf("%s: %w", a.name, a.secrets.Clean(err))
-		}
-	}
-	if err := a.read(ctx, req); err != nil {
-		return err
-	}
-	return permanent
 }
 
 // identify asks Knot for the wallet, unless the record is final and these credentials paid it.

@@ -1,0 +1,86 @@
+package payonce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/httpx"
+	"github.com/payonce/payonce/internal/wait"
+)
+
+// sweepWidth is how many records CheckAll checks at once. A proof of absence takes
+// two probes, over two minutes apart. Fewer would leave Knot's allowance idle, and
+// many more would queue for it until MaxElapsed had passed.
+const sweepWidth = 40
+
+// checkRecord checks a record for a caller that will send nothing, so its requests are polls.
+func (c *client) checkRecord(ctx context.Context, record Record) (*Entry, error) {
+	return c.checkOrResolve(httpx.WithPriority(ctx, httpx.Poll), record, nil)
+}
+
+// A checked is one result of a sweep.
+type checked struct {
+	entry *Entry
+	err   error
+}
+
+func (c *client) checkAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		sweep := func(ctx context.Context, emit func(checked)) { c.sweep(ctx, filter, emit) }
+		for result := range wait.Stream(ctx, sweep) {
+			if !yield(result.entry, result.err) {
+				return
+			}
+		}
+		if err := cause.FromContext(ctx); err != nil {
+			yield(nil, fmt.Errorf("payonce: %w", err))
+		}
+	}
+}
+
+// sweep checks the records as the journal lists them, and returns once all its checks have ended.
+func (c *client) sweep(ctx context.Context, filter Filter, emit func(checked)) {
+	if len(filter.Outcomes) == 0 {
+		return
+	}
+	var checks errgroup.Group
+	checks.SetLimit(sweepWidth)
+	for listed, err := range List(ctx, c.journal, filter) {
+		if ctx.Err() != nil {
+			break
+		}
+		if err != nil {
+			emit(checked{err: err})
+			continue
+		}
+		// Most other clients' records show as such without a request, or another read of the journal.
+		if c.account.exactConflictWith(account{provider: listed.Provider, host: listed.Host, mode: listed.Mode}) != nil {
+			continue
+		}
+		checks.Go(func() error {
+			entry, err := c.checkRecord(ctx, listed.Record)
+			_, foreign := errors.AsType[otherAccountError](err)
+			cutShort := err != nil && ctx.Err() != nil
+			if !foreign && !cutShort {
+				emit(checked{cmp.Or(entry, listed), err})
+			}
+			return nil
+		})
+	}
+	_ = checks.Wait() // Each check has emitted its own error.
+}
+
+// unsettledAmong returns those of a filter's outcomes that are unsettled.
+func unsettledAmong(wanted []Outcome) []Outcome {
+	if len(wanted) == 0 {
+		return []Outcome{Unknown, Pending}
+	}
+	return slices.DeleteFunc(slices.Clone(wanted), Outcome.settled)
+}
