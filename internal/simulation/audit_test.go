@@ -122,7 +122,7 @@ func (a *audit) checkClaim(c claim) {
 	}
 	// A record has one payment, so it now forgets its other sends.
 	for _, s := range a.sends {
-		other := a.rolledBack && s != p.send && c.id == "payout-"+s.call.payout.id && s.time.Before(c.time)
+		other := a.rolledBack && s != p.send && c.id == "payout-"+s.call.payout.id && !s.time.After(c.time)
 		if other && (s.forgotten.IsZero() || s.forgotten.After(c.time)) {
 			s.forgotten = c.time
 		}
