@@ -2,7 +2,6 @@ package payonce
 
 import (
 	"github.com/payonce/payonce/internal/cause"
-	"github.com/payonce/payonce/internal/providers"
 )
 
 // An account is where a record's money comes from. An empty field is not known.
@@ -12,21 +11,12 @@ type account struct {
 	mode     string
 	cluster  string
 	wallet   string
-	agent    string // with TrustAPI, the token's agentId, which is never compared with a wallet's name
+	agent    string // a token's own name for its owner, which is never compared with a wallet's name
 	login    string // a digest of the credentials that showed the cluster and the wallet
 }
 
-// The providers and Knot's modes, as the journal names them.
-const (
-	providerKnot    = providers.Knot
-	providerFinrock = providers.Finrock
-	providerHTTP    = providers.HTTP
-	modeTrust       = providers.ModeTrust
-	modeChain       = providers.ModeChain
-)
-
 // conflictWith returns an ErrConflict that names the first field in which a is not
-// the record's account. Either of Knot's modes may read a record that is final.
+// the record's account. Any of a provider's modes may read a record that is final.
 func (a account) conflictWith(s state) error {
 	if s.outcome.final() && a.mode != s.account.mode {
 		a = account{provider: a.provider, host: a.host}
@@ -44,7 +34,8 @@ func (a account) exactConflictWith(record account) error {
 		{"wallet", a.wallet, record.wallet},
 		{"wallet", a.agent, record.agent},
 	} {
-		if f.ours != f.theirs && f.ours != "" && f.theirs != "" {
+		bothKnown := f.ours != "" && f.theirs != ""
+		if bothKnown && f.ours != f.theirs {
 			return otherAccountError{cause.Conflictf("the record's %s is %s, and this client's is %s", f.name, f.theirs, f.ours)}
 		}
 	}

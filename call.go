@@ -20,13 +20,14 @@ const idempotencyHeader = "Idempotency-Key"
 
 // An api is a server, and the way in which requests reach it.
 type api struct {
-	name    string   // for errors
-	url     *url.URL // nil under a Transport, whose requests have their own
-	base    http.RoundTripper
-	policy  RetryPolicy
-	pacer   *httpx.Pacer // nil if requests are not paced
-	secrets httpx.Secrets
+	name   string   // for errors
+	url    *url.URL // the base of [api.newRequest]
+	base   http.RoundTripper
+	policy RetryPolicy
+	pacer  *httpx.Pacer // nil if requests are not paced
 
+	// secrets returns what no error about an attempt may repeat. sent is the body of its request.
+	secrets func(a *attempt, sent []byte) httpx.Secrets
 	// sign, if set, adds the credentials of one attempt.
 	sign func(req *http.Request, body []byte) error
 	// hint, if set, names a likely cause of an error reply.
@@ -38,7 +39,9 @@ type request struct {
 	template *http.Request // copied for each attempt, and never changed
 	body     []byte
 	rules    retryRules
-	cost     int // how much of the rate allowance an attempt uses, if more than 1
+	// isCallers says that the template is the caller's own request, which needs nothing added but its key.
+	isCallers bool
+	cost      int // how much of the rate allowance an attempt uses, if more than 1
 
 	firstKey  string
 	keyHeader string      // carries the key; empty if the key is in the body, or there is none
@@ -70,8 +73,17 @@ func (a *api) newRequest(method, path string, body []byte) request {
 	u.RawPath = u.EscapedPath() + path
 	u.Path, _ = url.PathUnescape(u.RawPath) // Both parts are escaped already.
 	template := &http.Request{Method: method, URL: &u, Host: u.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
+	if body != nil {
+		template.Header = jsonHeader
+	}
 	return request{template: template, body: body}
 }
+
+// jsonHeader is shared, since every attempt sends a copy.
+var jsonHeader = http.Header{"Content-Type": {"application/json"}}
+
+// credentialsOf is the secrets function of an API whose requests have no secret but their credentials.
+func credentialsOf(a *attempt, _ []byte) httpx.Secrets { return a.Secrets() }
 
 // read sends a request that moves no money, with retries.
 func (a *api) read(ctx context.Context, req request) error {
@@ -121,12 +133,7 @@ func (a *attempt) describeFailure(from *api, sent []byte) error {
 	if a.ending == EndingAccepted {
 		return nil
 	}
-	var secrets httpx.Secrets
-	if from.url == nil { // A Transport does not know what its requests hold.
-		secrets = httpx.RequestSecrets(a.Request, sent, a.key)
-	} else {
-		secrets = append(a.Secrets(), from.secrets...)
-	}
+	secrets := from.secrets(a, sent)
 	switch {
 	case a.NotSent:
 		return fmt.Errorf("nothing was sent to %s: %w", from.name, secrets.Clean(a.Err))
@@ -248,7 +255,7 @@ func (c *call) prepareAttempt(ctx context.Context) (err error) {
 // buildRequest returns the request for one attempt, with its key and credentials.
 func (c *call) buildRequest(key, token string) (*http.Request, error) {
 	addKey := c.keyHeader != "" && firstValue(c.template.Header, c.keyHeader) != key
-	if c.api.url == nil && !addKey {
+	if c.isCallers && !addKey {
 		return c.template, nil
 	}
 	req := *c.template
@@ -257,9 +264,6 @@ func (c *call) buildRequest(key, token string) (*http.Request, error) {
 	}
 	if addKey {
 		req.Header[c.keyHeader] = []string{key}
-	}
-	if c.api.url != nil && c.body != nil {
-		req.Header["Content-Type"] = []string{"application/json"}
 	}
 	if token != "" {
 		req.Header["Authorization"] = []string{"Bearer " + token}
@@ -316,7 +320,8 @@ var errWebPage = errors.New("it is a web page, which a proxy may have written in
 
 // readFacts works out how an attempt ended.
 func (c *call) readFacts(a *attempt) {
-	if a.Status >= http.StatusBadRequest || c.api.url != nil || !c.rules.read { // A Transport passes a read's reply on unread.
+	passesOnUnread := c.isCallers && c.rules.read && a.Status < http.StatusBadRequest
+	if !passesOnUnread {
 		a.Decompress()
 	}
 	a.facts = classify(c.retry, &a.Exchange)

@@ -18,7 +18,11 @@ import (
 // A Knot is a client for one wallet at Knot, or at an API in its style. It may
 // be used concurrently. Keep one for the life of the process: it paces its
 // requests to the wallet's allowance.
-type Knot struct{ client *knotClient }
+type Knot struct {
+	client *client
+	server *knotServer
+	chain  *chainProvider // nil with TrustAPI
+}
 
 // A KnotConfig configures [NewKnot]. Printing or logging it shows no secret.
 type KnotConfig struct {
@@ -60,14 +64,14 @@ type KnotConfig struct {
 // NewKnot checks cfg and returns a client. It sends nothing. Its error names
 // the field at fault, and matches [ErrInvalid].
 func NewKnot(cfg KnotConfig) (*Knot, error) {
-	k, err := newKnotClient(cfg)
+	k, err := newKnot(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	return &Knot{k}, nil
+	return k, nil
 }
 
-func newKnotClient(cfg KnotConfig) (*knotClient, error) {
+func newKnot(cfg KnotConfig) (*Knot, error) {
 	token, tokenErr := tokenSource(cfg)
 	server, apiErr := newAPI(providerKnot, cmp.Or(cfg.BaseURL, knot.URL), cfg.HTTPTransport, cfg.Retry)
 	wallet, walletErr := parseWalletName(cfg.Wallet)
@@ -89,22 +93,29 @@ func newKnotClient(cfg KnotConfig) (*knotClient, error) {
 		return nil, cause.Invalidf("config: Wallet and SolanaRPC are both set, but with SolanaRPC the wallet is read from Knot")
 	}
 
-	k := &knotClient{client: c, token: token}
+	c.account.mode = modeChain
 	if cfg.TrustAPI {
 		c.account.mode = modeTrust
 		c.account.wallet = wallet
-		c.provider = &trustProvider{knotClient: k}
+	}
+	k := &Knot{client: c, server: &knotServer{api: server, account: c.account, token: token}}
+	if cfg.TrustAPI {
+		c.provider = &trustProvider{knotServer: k.server}
 		return k, nil
 	}
-	c.account.mode = modeChain
-	c.provider, err = newChainProvider(k, cfg.SolanaRPC, cfg.JournalSince)
+	k.chain, err = newChainProvider(k.server, c.reader, c.poller, cfg)
+	c.provider = k.chain
 	return k, err
 }
 
 // A Finrock is a client for one wallet at Finrock, or at an API in its style.
 // It may be used concurrently. Keep one for the life of the process: it paces
 // its requests to the key's allowance.
-type Finrock struct{ provider *finrockProvider }
+type Finrock struct {
+	client   *client
+	provider *finrockProvider
+	waiters  *waiters
+}
 
 // A FinrockConfig configures [NewFinrock]. Printing or logging it shows no secret.
 type FinrockConfig struct {
@@ -143,14 +154,14 @@ type FinrockConfig struct {
 // NewFinrock checks cfg and returns a client. It sends nothing. Its error names
 // the field at fault, and matches [ErrInvalid].
 func NewFinrock(cfg FinrockConfig) (*Finrock, error) {
-	p, err := newFinrockProvider(cfg)
+	f, err := newFinrock(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	return &Finrock{p}, nil
+	return f, nil
 }
 
-func newFinrockProvider(cfg FinrockConfig) (*finrockProvider, error) {
+func newFinrock(cfg FinrockConfig) (*Finrock, error) {
 	auth, authErr := finrockAuth(cfg)
 	server, apiErr := newAPI(providerFinrock, cmp.Or(cfg.BaseURL, finrock.URL), cfg.HTTPTransport, cfg.Retry)
 	wallet, walletErr := parseWalletName(cfg.Wallet)
@@ -163,14 +174,13 @@ func newFinrockProvider(cfg FinrockConfig) (*finrockProvider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &finrockProvider{client: c, payer: c.account}
+	p := &finrockProvider{api: server, records: c.reader, payer: c.account}
 	p.payer.wallet = cmp.Or(wallet, "key-"+digest(auth.APIKey)[:12])
 	c.provider = p
-	return p, nil
+	return &Finrock{client: c, provider: p, waiters: &waiters{}}, nil
 }
 
-// A client is the payment engine that Knot and Finrock share. Its entry points
-// are [client.pay] and [client.checkOrResolve].
+// A client is the payment engine with one provider. Its entry points are [client.pay] and [client.review].
 type client struct {
 	store
 	api      *api

@@ -26,7 +26,7 @@ func CloseRecord(ctx context.Context, journal Journal, record Record, by, why st
 	if err := cmp.Or(requireJournal(journal), record.validate(), cleanReason("By", &by), cleanReason("Why", &why)); err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	s := store{journal: journal}
+	s := store{reader: reader{journal}}
 	id := record.SequenceID()
 	return s.entryAfter(ctx, id, s.closeRecord(ctx, id, Event{By: by, Why: why, Closed: true}))
 }

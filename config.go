@@ -54,7 +54,7 @@ func (k Knot) Format(f fmt.State, _ rune) {
 }
 
 // Format implements [fmt.Formatter]: every verb prints only the host.
-func (f Finrock) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "Finrock(%s)", f.provider.account.host) }
+func (f Finrock) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "Finrock(%s)", f.client.account.host) }
 
 func masked(set bool) string {
 	if set {
@@ -94,7 +94,7 @@ func newAPI(name, baseURL string, base http.RoundTripper, policy RetryPolicy) (*
 	u.Path = strings.TrimRight(u.Path, "/")
 	u.RawPath = strings.TrimRight(u.RawPath, "/")
 	policy, err = policy.withDefaults()
-	return &api{name: name, url: u, base: httpx.OrSharedPool(base), policy: policy, pacer: httpx.NewPacer()}, err
+	return &api{name: name, url: u, base: httpx.OrSharedPool(base), policy: policy, pacer: httpx.NewPacer(), secrets: credentialsOf}, err
 }
 
 // checkBase refuses the transports that are known to retry, since their sends would bypass the retry table.

@@ -161,7 +161,7 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		Cluster:     s.account.cluster,
 		Wallet:      cmp.Or(s.account.wallet, s.account.agent),
 		Operation:   s.payload.operation,
-		Payload:     s.payload.fields(),
+		Payload:     s.payload.fields,
 		Key:         s.key,
 		Reference:   s.reference,
 		ExplorerURL: s.explorerURL,
@@ -176,17 +176,10 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		Updated:     row.Updated,
 		History:     s.history,
 	}
-	if s.transaction != nil {
-		e.Status = Status(s.transaction.Status).canonical()
-		e.Hash = s.transaction.Hash
-		e.NetworkFee = s.transaction.NetworkFee.Decimal()
-	}
-	for _, l := range s.hold.lookAlikes {
-		e.LookAlikes = append(e.LookAlikes, LookAlike{Signature: l.Signature, Time: l.Time})
-	}
-	problem := cmp.Or(s.mismatchError(), transactionError(s.transaction))
+	s.describe(e)
+	problem := s.problem()
 	if problem == nil && row.Lease == 0 { // A send that is under way may yet settle the record.
-		problem = s.keyExpiredError(time.Now())
+		problem = s.stuckError(time.Now())
 	}
 	if problem != nil {
 		e.NeedsPerson = true

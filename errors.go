@@ -63,6 +63,9 @@ var nameSeparators = strings.NewReplacer("-", "", "_", "", " ", "")
 // final reports whether the provider has ended the payment. Only a re-issue, or Finrock reviving it, changes Failed.
 func (o Outcome) final() bool { return o == Succeeded || o == Failed }
 
+// unpaid reports whether the outcome says that no money has moved.
+func (o Outcome) unpaid() bool { return o == NotExecuted || o == Failed }
+
 // settled reports whether no payment for the record is under way or in doubt.
 func (o Outcome) settled() bool { return o.final() || o == NotExecuted }
 
@@ -150,7 +153,7 @@ func newError(subject string, outcome Outcome, err error) *Error {
 	if errors.Is(err, ErrDisputed) {
 		e.advice = disputeAdvice
 	}
-	if errors.Is(err, cause.ErrOfACall) {
+	if errors.Is(err, cause.ErrHasOutcome) {
 		e.Err = cause.Opaque(err.Error(), err) // Another call's outcome must not show through.
 	}
 	return e
@@ -214,7 +217,7 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Is reports whether target is the sentinel of e's outcome.
 func (e *Error) Is(target error) bool {
-	return target == cause.ErrOfACall || slices.Index(outcomeSentinels[:], target) == int(e.Outcome)
+	return target == cause.ErrHasOutcome || slices.Index(outcomeSentinels[:], target) == int(e.Outcome)
 }
 
 var outcomeSentinels = [...]error{Unknown: ErrOutcomeUnknown, NotExecuted: ErrNotExecuted, Pending: ErrPending, Failed: ErrFailed}

@@ -3,7 +3,6 @@ package payonce
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,26 +11,55 @@ import (
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/finrock"
 	"github.com/payonce/payonce/internal/httpx"
+	"github.com/payonce/payonce/internal/wait"
 )
+
+// A finrockPart is what a record keeps about its re-issues. finrock_revive.go explains the two lists.
+type finrockPart struct {
+	replaced  []string // the transactions before the current one, which failed and were re-issued
+	abandoned []string // those after it, which were left when Finrock revived it
+
+	reissuesBeforeCorrection int  // how many of the replaced had another payload
+	payloadLocked            bool // it was resolved as unpaid, though its sequence id may have reached Finrock
+}
+
+func (f finrockPart) storeIn(p *parts) { p.finrock = f }
+
+func finrockTerms(s *state) terms {
+	t := terms{
+		retry:     finrockStyle.rules(),
+		keyLife:   wait.Forever,
+		mayChange: s.reference != "" || len(s.finrock.replaced) > 0,
+		problem:   transactionError(s.transaction),
+	}
+	switch {
+	case s.finrock.payloadLocked:
+		t.locked = "its first request may have reached Finrock, so only that request can be sent again"
+	case len(s.finrock.replaced) > 0:
+		t.locked = "it has been re-issued, so it keeps its wallet, and only Reissue can correct it"
+	}
+	return t
+}
 
 // A finrockProvider pays through Finrock. Finrock remembers sequence ids, so it is always safe to send one again.
 type finrockProvider struct {
-	*client
-	payer account // the client's account, with the wallet's name
-
-	waiters waiters
+	withoutSearch
+	api     *api
+	records reader
+	payer   account // the client's account, with the wallet's name
 }
 
-// errTransactionUnread comes from a check that could not read an accepted
-// transaction. The journal's answer is then good enough for a payment.
-var errTransactionUnread = errors.New("the transaction could not be read")
+// isOfHost reports whether a record is Finrock's at this client's host, whatever its wallet.
+func (p *finrockProvider) isOfHost(s state) bool {
+	return account{provider: p.payer.provider, host: p.payer.host}.exactConflictWith(s.account) == nil
+}
 
 // identify takes the record's name for the wallet if Finrock shows one of the
 // record's transactions to this API key. The default name changes with the key.
 func (p *finrockProvider) identify(ctx context.Context, s state) (account, error) {
 	payer := p.payer
-	known := cmp.Or(s.reference, s.lastReplaced())
-	if known == "" || s.account.wallet == payer.wallet || p.account.exactConflictWith(s.account) != nil {
+	known := cmp.Or(s.reference, s.finrock.lastReplaced())
+	if known == "" || s.account.wallet == payer.wallet || !p.isOfHost(s) {
 		return payer, nil
 	}
 	switch _, err := p.get(ctx, known); {
@@ -53,11 +81,11 @@ func (p *finrockProvider) check(ctx context.Context, s state) (finding, error) {
 	}
 	tx, err := p.get(ctx, s.reference)
 	if err != nil {
-		return finding{}, fmt.Errorf("%w: %w", errTransactionUnread, err)
+		return finding{}, fmt.Errorf("%w: %w", errStatusUnread, err)
 	}
 	current := observeTransaction(s, tx)
 	switch {
-	case len(s.otherTransactions()) == 0, current.dispute != "":
+	case len(otherTransactions(s)) == 0, current.disputes():
 		return current, nil
 	case current.changesOutcomeOf(s): // What the others mean depends on the outcome, so that is journalled first.
 		current.more = true
@@ -72,47 +100,32 @@ func (p *finrockProvider) check(ctx context.Context, s state) (finding, error) {
 
 // checkOthers reads the transactions that are not the record's current one, until it finds one that Finrock has revived.
 func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, error) {
-	for _, id := range s.otherTransactions() {
+	for _, id := range otherTransactions(s) {
 		switch tx, err := p.get(ctx, id); {
 		case httpx.HasStatus(err, http.StatusNotFound):
 		case err != nil && s.isAccepted():
-			return finding{}, fmt.Errorf("%w: %w", errTransactionUnread, err)
+			return finding{}, fmt.Errorf("%w: %w", errStatusUnread, err)
 		case err != nil: // A send would follow.
 			return finding{}, err
 		case !hasFailed(tx):
-			found := observeTransaction(s, tx)
-			s.dispute = found.dispute
-			return found, s.disputeInDoubt()
+			return observeTransaction(s, tx), nil
 		}
 	}
-	return finding{}, s.disputeInDoubt()
+	return finding{}, nil
 }
 
-// disputeInDoubt returns the error that keeps a record in doubt from being sent while Finrock disputes it.
-func (s *state) disputeInDoubt() error {
-	if s.outcome == Unknown && s.dispute != "" {
-		return s.mismatchError()
-	}
-	return nil
-}
-
-// prepare checks the destination, unless the journal shows that Finrock may have
+// prepare refuses a bad destination, unless the journal shows that Finrock may have
 // the request already: only sending it again can settle such a record.
-func (p *finrockProvider) prepare(_ context.Context, s state, _ []byte) (request, finding, error) {
-	if p.journal == nil || s.outcome == NotExecuted && !s.tied {
-		if err := checkDestination(s.payload); err != nil {
-			return request{}, finding{}, err
-		}
+func (p *finrockProvider) prepare(_ context.Context, s state, o order) (request, finding, error) {
+	mayHaveArrived := s.outcome != NotExecuted || s.finrock.payloadLocked
+	if o.refusal != nil && (!mayHaveArrived || p.records.journal == nil) {
+		return request{}, finding{}, o.refusal
 	}
 	id := currentSequenceID(s)
-	req := p.api.newRequest(http.MethodPost, finrock.TransactionPath, finrock.TransactionBody(id, s.payload.asset, s.payload.amount, s.payload.to))
-	req.rules = finrockStyle.rules()
+	body := finrock.TransactionBody(id, s.payload.value(fieldAsset), s.payload.value(fieldAmount), s.payload.value(fieldDestination))
+	req := p.api.newRequest(http.MethodPost, finrock.TransactionPath, body)
 	req.firstKey = id
 	return req, finding{}, nil
-}
-
-func checkDestination(p payload) error {
-	return finrock.CheckDestination(p.asset, p.to, p.noTagNeeded)
 }
 
 func (p *finrockProvider) readReply(s state, a *attempt) finding {
@@ -138,7 +151,10 @@ func (p *finrockProvider) readReply(s state, a *attempt) finding {
 
 func (p *finrockProvider) verifyResolution(ctx context.Context, s state, r Resolution) (finding, error) {
 	if r.Outcome == NotExecuted { // The same id is sent again, and Finrock pays it once.
-		return r.accept(result{}), nil
+		found := r.accept(result{})
+		s.finrock.payloadLocked = true
+		found.part = s.finrock
+		return found, nil
 	}
 	tx, err := p.get(ctx, r.Reference)
 	if httpx.HasStatus(err, http.StatusNotFound) {
@@ -183,8 +199,8 @@ func readTransaction(a *attempt) (*finrock.Transaction, error) {
 }
 
 func resultOfTransaction(s state, tx *finrock.Transaction) result {
-	mismatch := tx.Mismatch(s.payload.asset, s.payload.amount, s.payload.to)
-	return result{reference: tx.ID, explorerURL: tx.ExplorerURL, transaction: tx, mismatch: mismatch}
+	mismatch := tx.Mismatch(s.payload.value(fieldAsset), s.payload.value(fieldAmount), s.payload.value(fieldDestination))
+	return result{reference: tx.ID, explorerURL: tx.ExplorerURL, replies: replies{transaction: tx}, mismatch: mismatch}
 }
 
 // transactionError returns the error of a transaction that waiting will not complete, or nil.

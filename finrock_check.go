@@ -10,13 +10,13 @@ import (
 // as [Knot.Check] does. The error is [ErrDisputed] if Finrock has ever
 // contradicted the record, as by showing a Succeeded transaction as failed.
 func (f *Finrock) Check(ctx context.Context, record Record) (*Entry, error) {
-	return f.provider.checkRecord(ctx, record)
+	return f.client.checkRecord(ctx, record)
 }
 
 // Resolve is like [Knot.Resolve]. A Pending record is refused with [ErrBlocked].
 // After NotExecuted, the next call for the record sends the same sequence id.
 func (f *Finrock) Resolve(ctx context.Context, record Record, r Resolution) (*Entry, error) {
-	return f.provider.checkOrResolve(ctx, record, &r)
+	return f.client.checkOrResolve(ctx, record, &r)
 }
 
 // CheckAll is like [Knot.CheckAll], with [Finrock.Check]. Calling it at intervals
@@ -26,5 +26,5 @@ func (f *Finrock) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry,
 	if len(filter.Outcomes) == 0 {
 		filter.Outcomes = unsettledAmong(nil)
 	}
-	return f.provider.checkAll(ctx, filter)
+	return f.client.checkAll(ctx, filter)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/finrock"
 	"github.com/payonce/payonce/internal/text"
 )
 
@@ -18,50 +19,78 @@ import (
 // Finrock must show it as failed now; otherwise the error is [ErrInvalid].
 func (f *Finrock) Reissue(ctx context.Context, failedID string, req TransactionRequest) (*Transaction, error) {
 	failedID, err := text.ParseName("failedID", failedID)
-	if f.provider.journal == nil {
+	if f.client.journal == nil {
 		err = cause.Invalidf("config: Reissue needs a Journal, to remember which transaction is the newest")
 	}
 	o := transactionOrder(req)
 	o.invalid = cmp.Or(err, o.invalid)
-	o.replaces = failedID
-	o.reopen = func(ctx context.Context, s state) (finding, error) {
-		return f.provider.reopen(ctx, s, failedID, o.payload)
-	}
-	s, err := f.provider.pay(ctx, o)
+	o.amendment = reissue{provider: f.provider, failedID: failedID, refusal: o.refusal}
+	s, err := f.client.pay(ctx, o)
 	return publicTransaction(s.transaction, req.Record), err
 }
 
-// reopen returns the finding that makes a record payable again, if failedID is its
-// transaction and has failed, and next passes the checks before a send.
-func (p *finrockProvider) reopen(ctx context.Context, s state, failedID string, next payload) (finding, error) {
-	notItsOwn := cause.Invalidf("failedID %s: it is not this record's newest transaction", failedID)
+// A reissue is the [amendment] that replaces a failed transaction.
+type reissue struct {
+	provider *finrockProvider
+	failedID string
+	refusal  error // the order's
+}
+
+// mayCorrect allows a new payload until the re-issue may have reached Finrock.
+func (r reissue) mayCorrect(s state) bool {
+	if !slices.Contains(s.finrock.replaced, r.failedID) {
+		return true
+	}
+	wasRefused := s.outcome == NotExecuted && !s.finrock.payloadLocked
+	return wasRefused && r.failedID == s.finrock.lastReplaced()
+}
+
+// reopen makes the record payable again if failedID is its current transaction, and has failed.
+func (r reissue) reopen(ctx context.Context, s state) (finding, error) {
+	notItsOwn := cause.Invalidf("failedID %s: it is not this record's newest transaction", r.failedID)
 	switch {
-	case slices.Contains(s.replaced, failedID):
+	case slices.Contains(s.finrock.replaced, r.failedID):
 		return finding{}, nil
 	case s.outcome == Succeeded && s.dispute != "":
 		return finding{}, s.mismatchError()
-	case s.reference != "" && s.reference != failedID:
+	case s.reference != "" && s.reference != r.failedID:
 		return finding{}, notItsOwn
 	}
-	tx, err := p.get(ctx, failedID)
-	switch {
-	case err != nil:
+	tx, err := r.provider.get(ctx, r.failedID)
+	if err != nil {
 		return finding{}, err
-	case !isCurrent(s, tx):
+	}
+	if !isCurrent(s, tx) {
 		return finding{}, notItsOwn
-	case !hasFailed(tx) || s.outcome == Succeeded:
-		found := observeTransaction(s, tx)
-		if s.dispute = cmp.Or(found.dispute, s.dispute); s.dispute != "" {
-			return found, s.mismatchError()
-		}
-		return found, cause.Invalidf("failedID %s: only a record that has failed can be re-issued, and this transaction is %s", failedID, tx.Status)
-	case len(fmt.Sprintf("%q", s.replaced)) > maxReplaced:
-		return observeTransaction(s, tx), cause.Invalidf("failedID %s: the record has been re-issued %d times, and has no room for more: pay it under a new record", failedID, len(s.replaced))
 	}
-	if err := checkDestination(next); err != nil {
-		return observeTransaction(s, tx), err
+	seen := observeTransaction(s, tx)
+	if err := r.refusalOf(s, seen, tx); err != nil {
+		return seen, err
 	}
+
 	found := conclude(NotExecuted, result{}, fmt.Sprintf("%v, and is re-issued", transactionError(tx)))
-	found.reissued = failedID
+	part := s.finrock
+	part.replaced = append(slices.Clip(part.replaced), r.failedID)
+	part.abandoned = part.abandonedBeside(r.failedID)
+	part.payloadLocked = false // The new sequence id has never been sent.
+	found.part = part
+	found.dispute = new("") // The check that follows finds it again if it still holds.
 	return found, nil
+}
+
+// refusalOf returns why the record's current transaction, just read, cannot be re-issued, or nil.
+func (r reissue) refusalOf(s state, seen finding, tx *finrock.Transaction) error {
+	if !hasFailed(tx) || s.outcome == Succeeded {
+		if seen.disputes() {
+			s.dispute = *seen.dispute
+		}
+		if s.dispute != "" {
+			return s.mismatchError()
+		}
+		return cause.Invalidf("failedID %s: only a record that has failed can be re-issued, and this transaction is %s", r.failedID, tx.Status)
+	}
+	if replaced := s.finrock.replaced; len(fmt.Sprintf("%q", replaced)) > maxReplaced {
+		return cause.Invalidf("failedID %s: the record has been re-issued %d times, and has no room for more: pay it under a new record", r.failedID, len(replaced))
+	}
+	return r.refusal
 }

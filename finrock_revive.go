@@ -12,29 +12,42 @@ import (
 // current, and gives the record its outcome. All the others have failed, but Finrock can revive any.
 // This file decides what a fresh read of one of them means for the record. It does no I/O.
 
-// A line is a record's transactions other than the current one.
-type line struct {
-	replaced  []string // they come before it, and were re-issued
-	abandoned []string // they come after it, and were left when Finrock revived it
+// abandonedBeside returns the abandoned transactions, less one that a repeated re-issue has made current again.
+func (f finrockPart) abandonedBeside(current string) []string {
+	return slices.DeleteFunc(slices.Clone(f.abandoned), func(id string) bool { return id == current })
 }
 
-func (s *state) otherTransactions() []string { return slices.Concat(s.replaced, s.abandoned) }
-
-// lineAround returns the record's line as it is once the given transaction is the current one.
-// A transaction that the journal has forgotten goes at the end.
-func (s *state) lineAround(id string) line {
-	all := slices.Concat(s.replaced, []string{s.reference}, s.abandoned)
-	all = slices.DeleteFunc(all, func(id string) bool { return id == "" })
-	i := slices.Index(all, id)
-	if i < 0 {
-		return line{replaced: all}
+// lastReplaced returns the failed transaction that was re-issued last, or "".
+func (f finrockPart) lastReplaced() string {
+	if len(f.replaced) == 0 {
+		return ""
 	}
-	return line{replaced: all[:i], abandoned: all[i+1:]}
+	return f.replaced[len(f.replaced)-1]
+}
+
+func otherTransactions(s state) []string {
+	return slices.Concat(s.finrock.replaced, s.finrock.abandonedBeside(s.reference))
+}
+
+// makeCurrent returns the record's part as it is once the given transaction is the current one.
+// A transaction that the journal has forgotten goes at the end of the line.
+func makeCurrent(s state, id string) finrockPart {
+	part := s.finrock
+	line := slices.Clone(part.replaced)
+	if s.reference != "" {
+		line = append(line, s.reference)
+	}
+	line = append(line, part.abandonedBeside(s.reference)...)
+	part.replaced, part.abandoned = line, nil
+	if i := slices.Index(line, id); i >= 0 {
+		part.replaced, part.abandoned = line[:i], line[i+1:]
+	}
+	return part
 }
 
 // currentSequenceID returns the id under which the record is sent now.
 func currentSequenceID(s state) string {
-	if failedID := s.lastReplaced(); failedID != "" {
+	if failedID := s.finrock.lastReplaced(); failedID != "" {
 		return reissueID(s.id, failedID)
 	}
 	return s.id
@@ -45,15 +58,15 @@ func isCurrent(s state, tx *finrock.Transaction) bool {
 	switch {
 	case s.reference != "":
 		return tx.ID == s.reference
-	case len(s.abandoned) > 0: // The sequence id has been sent before, and Finrock will answer as it did then.
-		return tx.ID == s.abandoned[0]
+	case len(s.finrock.abandoned) > 0: // The sequence id has been sent before, and Finrock will answer as it did then.
+		return tx.ID == s.finrock.abandoned[0]
 	}
 	return tx.SequenceID == currentSequenceID(s)
 }
 
 // isKnown reports whether the record has tx's id.
 func isKnown(s state, tx *finrock.Transaction) bool {
-	return tx.ID == s.reference || slices.Contains(s.otherTransactions(), tx.ID)
+	return tx.ID == s.reference || slices.Contains(otherTransactions(s), tx.ID)
 }
 
 func hasFailed(tx *finrock.Transaction) bool { return Status(tx.Status).Outcome() == Failed }
@@ -65,18 +78,18 @@ func observeTransaction(s state, tx *finrock.Transaction) finding {
 		return observeCurrent(s, tx)
 	case hasFailed(tx):
 		return finding{}
-	case s.outcome != Failed && s.outcome != NotExecuted:
+	case !s.outcome.unpaid():
 		return dispute(s, fmt.Sprintf("Finrock shows another of the record's transactions, %s, as %s, so the record may be paid twice", tx.ID, tx.Status))
 	}
 
 	// No other transaction has paid, so this one becomes the current one.
-	revived := s.lineAround(tx.ID)
-	s.replaced = revived.replaced
-	if len(s.replaced) < s.outdated { // Finrock may not show the field that differs.
+	s.finrock = makeCurrent(s, tx.ID)
+	if len(s.finrock.replaced) < s.finrock.reissuesBeforeCorrection { // Finrock may not show the field that differs.
 		s.mismatch = cmp.Or(resultOfTransaction(s, tx).mismatch, "it is "+tx.ID+", which was sent before a re-issue corrected the request")
 	}
 	found := observeCurrent(s, tx)
-	found.revived = &revived
+	found.part = s.finrock
+	found.dispute = cmp.Or(found.dispute, new(""))
 	return found
 }
 
@@ -104,7 +117,7 @@ func observeCurrent(s state, tx *finrock.Transaction) finding {
 	}
 	found.verdict.event.Why = fmt.Sprintf("Finrock shows %s as %s", tx.ID, tx.Status)
 	if s.closed && s.outcome != outcome && outcome != Failed { // The person may have refunded it.
-		found.dispute = fmt.Sprintf("the record was closed as %v, and Finrock has since shown its transaction %s as %s", s.outcome, tx.ID, tx.Status)
+		found.dispute = new(fmt.Sprintf("the record was closed as %v, and Finrock has since shown its transaction %s as %s", s.outcome, tx.ID, tx.Status))
 	}
 	return found
 }
@@ -115,6 +128,6 @@ func dispute(s state, what string) finding {
 	if s.dispute != what {
 		found = conclude(s.outcome, s.result, what)
 	}
-	found.dispute = what
+	found.dispute = &what
 	return found
 }

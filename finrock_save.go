@@ -19,14 +19,17 @@ type savedTransaction struct {
 	nameless bool   // neither the journal nor a sequence id shows whose it is
 }
 
+// errNotItsRecord means that a transaction does not belong to the record that has its sequence id.
+var errNotItsRecord = errors.New("the transaction is not the record's")
+
 // saveTransaction applies a transaction that was just read to its record, if the journal has one.
-func (p *finrockProvider) saveTransaction(ctx context.Context, tx *finrock.Transaction) (saved savedTransaction, err error) {
-	if p.journal == nil {
+func (f *Finrock) saveTransaction(ctx context.Context, tx *finrock.Transaction) (saved savedTransaction, err error) {
+	if f.client.journal == nil {
 		return saved, nil
 	}
 	ctx, cancel := wait.Detach(ctx, writeTimeout)
 	defer cancel()
-	owner, err := p.ownerOf(ctx, tx.ID)
+	owner, err := f.client.ownerOf(ctx, tx.ID)
 	if err != nil {
 		return saved, err
 	}
@@ -34,41 +37,50 @@ func (p *finrockProvider) saveTransaction(ctx context.Context, tx *finrock.Trans
 	if id == "" {
 		return savedTransaction{nameless: true}, nil
 	}
-	err = repeatIfRaced(ctx, func() error {
-		record, err := p.acquire(ctx, id, func(*leasedRecord) error { return nil })
-		if err != nil || record.isNew() || p.account.exactConflictWith(record.account) != nil {
-			return err
+
+	var applyErr error
+	admit := func(record *leasedRecord) error {
+		if record.isBusy() || f.provider.owns(record.state, tx) {
+			return nil
 		}
-		// A transaction's id shows whose it is. A sequence id is unique only within a wallet.
-		if !isKnown(record.state, tx) {
-			conflict := p.payer.exactConflictWith(record.account)
-			if isCurrent(record.state, tx) {
-				saved.conflict = conflict
-			}
-			if conflict != nil {
-				return nil
-			}
+		if f.provider.isOfHost(record.state) && isCurrent(record.state, tx) {
+			saved.conflict = f.provider.payer.exactConflictWith(record.account)
 		}
-		err = p.applyTransaction(ctx, record, tx)
+		return errNotItsRecord
+	}
+	err = f.client.withRecord(ctx, id, admit, func(record *leasedRecord) error {
 		saved.record = &record.state
-		return cause.After(record.release(ctx, nil), err)
+		applyErr = f.applyTransaction(ctx, record, tx)
+		return nil
 	})
-	return saved, err
+	if errors.Is(err, errNotItsRecord) {
+		return saved, nil
+	}
+	return saved, cmp.Or(err, applyErr)
+}
+
+// owns reports whether a transaction that has a record's id or sequence id is that record's.
+// A transaction's id shows whose it is, but a sequence id is unique only within a wallet.
+func (p *finrockProvider) owns(s state, tx *finrock.Transaction) bool {
+	if s.isBlank() || !p.isOfHost(s) {
+		return false
+	}
+	return isKnown(s, tx) || p.payer.exactConflictWith(s.account) == nil
 }
 
 // applyTransaction applies a transaction that was just read to its record, and reads
 // the record's others. If one of those cannot be read, the journal answers for it.
-func (p *finrockProvider) applyTransaction(ctx context.Context, record *leasedRecord, tx *finrock.Transaction) error {
+func (f *Finrock) applyTransaction(ctx context.Context, record *leasedRecord, tx *finrock.Transaction) error {
 	if !isCurrent(record.state, tx) && !hasFailed(tx) {
-		_ = p.checkEvidence(ctx, record) // There is no dispute if the current one has failed meanwhile.
+		_ = f.client.checkEvidence(ctx, record) // There is no dispute if the current one has failed meanwhile.
 	}
 	found := observeTransaction(record.state, tx)
-	if overturns(record.state, found) && p.hasChangedSince(ctx, tx) {
+	if overturns(record.state, found) && f.provider.hasChangedSince(ctx, tx) {
 		return errOutdatedRead
 	}
 	record.apply(found)
 	if record.dispute == "" {
-		found, _ = p.checkOthers(ctx, record.state)
+		found, _ = f.provider.checkOthers(ctx, record.state)
 		record.apply(found)
 	}
 	return nil
@@ -79,7 +91,10 @@ var errOutdatedRead = errors.New("the transaction has changed since it was read"
 
 // overturns reports whether a finding disputes a record, or changes an outcome that was settled.
 func overturns(s state, found finding) bool {
-	return found.dispute != "" || s.outcome.settled() && found.changesOutcomeOf(s)
+	if found.disputes() {
+		return true
+	}
+	return s.outcome.settled() && found.changesOutcomeOf(s)
 }
 
 // hasChangedSince reads a transaction again. The first read came before its record was loaded,
@@ -109,7 +124,7 @@ func (saved savedTransaction) report(tx *finrock.Transaction) (outcome Outcome, 
 	case saved.hasMovedOnFrom(tx):
 		return s.outcome, "", cmp.Or(s.mismatchError(), awaitedReissueError(*s, tx))
 	case s != nil && (s.outcome == Succeeded || isCurrent(*s, tx)):
-		return s.outcome, "", cmp.Or(s.mismatchError(), transactionError(s.transaction))
+		return s.outcome, "", s.problem()
 	case s != nil:
 		return Status(tx.Status).Outcome(), "", cmp.Or(s.mismatchError(), transactionError(tx))
 	case !hasFailed(tx):

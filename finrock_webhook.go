@@ -35,20 +35,20 @@ const maxEvent = 256 << 10
 // If the read, the save or changed fails, the answer is 503, so that Finrock sends
 // the event again. Finrock gives up within minutes, so keep polling as well.
 func (f *Finrock) Webhook(key *rsa.PublicKey, changed func(context.Context, *Transaction) error) http.Handler {
-	return &webhook{provider: f.provider, key: key, changed: changed}
+	return &webhook{finrock: f, key: key, changed: changed}
 }
 
 type webhook struct {
-	provider *finrockProvider
-	key      *rsa.PublicKey
-	changed  func(context.Context, *Transaction) error
-	turns    wait.Queues // by transaction
+	finrock *Finrock
+	key     *rsa.PublicKey
+	changed func(context.Context, *Transaction) error
+	turns   wait.Queues // by transaction
 }
 
 // ServeHTTP answers with a status alone. The cause of a failure goes to the log, and not to the sender.
 func (h *webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status, err := h.serve(w, r)
-	if log := h.provider.log; log != nil && err != nil {
+	if log := h.finrock.client.log; log != nil && err != nil {
 		log.LogAttrs(r.Context(), slog.LevelWarn, "payonce webhook failed", slog.Int("status", status), slog.String("error", err.Error()))
 	}
 	w.WriteHeader(status)
@@ -89,7 +89,7 @@ func (h *webhook) follow(ctx context.Context, id string) error {
 		return err
 	}
 
-	p := h.provider
+	p := h.finrock.provider
 	tx, err := p.get(httpx.WithPriority(ctx, httpx.Lookup), id)
 	if httpx.HasStatus(err, http.StatusNotFound) && !p.mayOwn(ctx, id) {
 		return nil // It is another wallet's. One of this wallet's may only not be readable yet.
@@ -97,12 +97,12 @@ func (h *webhook) follow(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	saved, err := p.saveTransaction(ctx, tx)
+	saved, err := h.finrock.saveTransaction(ctx, tx)
 	if err != nil {
 		return err
 	}
 	if endsWait(tx) {
-		p.waiters.wake(tx)
+		h.finrock.waiters.wake(tx)
 	}
 	// Once a failure has been re-issued, to report it could make the caller refund a record that is paid.
 	if h.changed == nil || saved.hasMovedOnFrom(tx) {
@@ -116,10 +116,10 @@ func (h *webhook) follow(ctx context.Context, id string) error {
 
 // mayOwn reports whether the journal has a transaction as this wallet's, or cannot be asked.
 func (p *finrockProvider) mayOwn(ctx context.Context, id string) bool {
-	if p.journal == nil {
+	if p.records.journal == nil {
 		return false
 	}
-	record, err := p.load(ctx, ByReference, id)
+	record, err := p.records.peek(ctx, ByReference, id)
 	if err != nil {
 		return !errors.Is(err, ErrNotFound)
 	}

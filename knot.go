@@ -32,22 +32,23 @@ type TokenBalance struct {
 
 // Balances reads the wallet's balances. Its error is an [*Error] that says nothing about any payment.
 func (k *Knot) Balances(ctx context.Context) (*Balances, error) {
-	b, err := k.client.balances(ctx, k.client.token)
+	b, err := k.server.balances(ctx, k.server.token)
 	if err != nil {
 		return nil, newReadError("balances", err)
 	}
 	return &b, nil
 }
 
-// A knotClient is what Knot's two modes have in common.
-type knotClient struct {
-	*client
+// A knotServer is what Knot's two modes have in common.
+type knotServer struct {
+	api       *api
+	account   account // as far as the config tells
 	token     TokenSource
 	lastToken atomic.Pointer[knot.Token] // kept, so that each call need not parse it again
 }
 
 // ownerOfToken returns what a token says about whom it was issued to.
-func (k *knotClient) ownerOfToken(token string) *knot.Token {
+func (k *knotServer) ownerOfToken(token string) *knot.Token {
 	last := k.lastToken.Load()
 	if last == nil || last.Text != token {
 		last = knot.ParseToken(token)
@@ -56,7 +57,7 @@ func (k *knotClient) ownerOfToken(token string) *knot.Token {
 	return last
 }
 
-func (k *knotClient) balances(ctx context.Context, token TokenSource) (Balances, error) {
+func (k *knotServer) balances(ctx context.Context, token TokenSource) (Balances, error) {
 	ctx = httpx.WithPriority(ctx, httpx.Payout) // Payouts may share this read, whoever began it.
 	return readFromKnot(ctx, k.api, token, http.MethodGet, knot.BalancesPath, func(b Balances) bool { return text.IsName(b.Address) })
 }
@@ -77,9 +78,8 @@ func readFromKnot[T any](ctx context.Context, from *api, token TokenSource, meth
 }
 
 // moneyRequest returns the request that pays a record.
-func (k *knotClient) moneyRequest(s state, body []byte, token TokenSource) request {
+func (k *knotServer) moneyRequest(s state, body []byte, token TokenSource) request {
 	req := k.api.newRequest(http.MethodPost, knot.ActionsPath+s.payload.operation, body)
-	req.rules = knotStyle.rules()
 	req.firstKey = firstKey(s.id)
 	req.keyHeader = idempotencyHeader
 	req.token = token
@@ -101,12 +101,25 @@ func readKnotError(a *attempt) {
 }
 
 func resultOfReply(reply knot.Reply) result {
-	return result{reference: reply.Reference, explorerURL: reply.ExplorerURL, figures: reply.Figures, replayed: reply.Replayed}
+	return result{reference: reply.Reference, explorerURL: reply.ExplorerURL, replies: replies{figures: reply.Figures}, replayed: reply.Replayed}
+}
+
+// unverifiedResult returns the result of a record that a person says was paid, where that cannot be looked up.
+func unverifiedResult(s state, reference string) result {
+	var paid result
+	// A withdrawal or a claim may name its position. That id is the deposit's reference, so the record does not keep it.
+	if id, err := parsePositionID(reference); err != nil || id != s.payload.value(fieldPosition) {
+		paid.reference = reference
+	}
+	if s.payload.operation == knot.OpTransfer {
+		paid.delivered = s.payload.value(fieldAmount)
+	}
+	return paid
 }
 
 // parseMint returns a mint as the journal holds it, and as it is sent. With
 // SolanaRPC that is its address, because the check must know what to look for.
-func (k *knotClient) parseMint(field, typed string) (canonical, sent string, err error) {
+func (k *knotServer) parseMint(field, typed string) (canonical, sent string, err error) {
 	canonical, err = knot.CanonicalMint(field, typed)
 	switch {
 	case err != nil, k.account.mode == modeTrust:
@@ -144,7 +157,7 @@ type Policy struct {
 // Policy reads the wallet's limits, which uses 2 of its 30 requests a minute.
 // Its error is an [*Error] that says nothing about any payment.
 func (k *Knot) Policy(ctx context.Context) (*Policy, error) {
-	reply, err := readFromKnot(ctx, k.client.api, k.client.token, http.MethodGet, knot.PolicyPath, knot.PolicyReply.IsComplete)
+	reply, err := readFromKnot(ctx, k.server.api, k.server.token, http.MethodGet, knot.PolicyPath, knot.PolicyReply.IsComplete)
 	if err != nil {
 		return nil, newReadError("policy", err)
 	}

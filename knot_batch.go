@@ -44,7 +44,7 @@ func (k *Knot) TransferAll(ctx context.Context, batch []TransferRequest, progres
 	if err := checkBatchSize(batch); err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	run := &batchRun{client: k.client, rows: batch, shared: sharedRecordErrors(batch)}
+	run := &batchRun{client: k.client, server: k.server, rows: batch, shared: sharedRecordErrors(batch)}
 	results := make([]TransferResult, len(batch))
 	for done := range wait.Stream(ctx, run.payAll) {
 		results[done.row] = done.result
@@ -112,7 +112,8 @@ const (
 
 // A batchRun is one call of TransferAll. It decides only when each row is called: every row takes the path in pay.go.
 type batchRun struct {
-	client *knotClient
+	client *client
+	server *knotServer
 	rows   []TransferRequest
 	shared []error // by row: see [sharedRecordErrors]
 
@@ -200,7 +201,7 @@ func (b *batchRun) rowsByRecipient() (groups [][]int) {
 // payRow calls a row until it is paid, or calling again is no use, or the batch has stopped.
 func (b *batchRun) payRow(ctx context.Context, to recipient, row int) TransferResult {
 	policy := &b.client.api.policy
-	o := b.client.transferOrder(b.rows[row])
+	o := b.server.transferOrder(b.rows[row])
 	o.invalid = cmp.Or(b.shared[row], o.invalid)
 
 	for calls := 1; ; calls++ {

@@ -10,18 +10,48 @@ import (
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
-	"github.com/payonce/payonce/internal/httpx"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
 	"github.com/payonce/payonce/internal/text"
 	"github.com/payonce/payonce/internal/wait"
 )
 
+// A chainPart is what a record keeps for the chain check.
+type chainPart struct {
+	progress  chaincheck.Progress
+	hold      hold
+	dismissed []string // the beginnings of signatures that a person has said are not this record's
+}
+
+func (c chainPart) storeIn(p *parts) { p.chain = c }
+
+func (c chainPart) withProgress(progress chaincheck.Progress) chainPart {
+	c.progress = progress
+	return c
+}
+
+func chainTerms(s *state) terms {
+	t := terms{
+		retry:   knotStyle.rules(),
+		held:    s.outcome == Unknown && len(s.chain.hold.lookAlikes) > 0,
+		subject: s.payload.value(fieldPosition),
+	}
+	t.retry.needsProof = true
+	// A wallet has one unsettled transfer to each recipient, so that no search
+	// of the chain can mistake one record's payment for another's.
+	if s.payload.operation == knot.OpTransfer {
+		t.lane = s.account.cluster + " " + s.account.wallet + " " + s.payload.value(fieldTo)
+	}
+	return t
+}
+
 // A chainProvider pays through Knot and believes only the chain. It never sends
 // in doubt. This file has what surrounds a send; knot_chain_check.go has what
 // settles one, and knot_hold.go what guards against a journal that has forgotten one.
 type chainProvider struct {
-	*knotClient
+	*knotServer
+	records      reader
+	poller       wait.Poller
 	chain        *chaincheck.Chain
 	nodeHost     string
 	nodeID       string // a digest of the node's URL
@@ -32,35 +62,29 @@ type chainProvider struct {
 // maxJournalSinceAhead allows for clocks that differ.
 const maxJournalSinceAhead = time.Minute
 
-func newChainProvider(k *knotClient, nodeURL string, journalSince time.Time) (*chainProvider, error) {
-	u, err := parseURL("SolanaRPC", nodeURL)
+func newChainProvider(server *knotServer, records reader, poller wait.Poller, cfg KnotConfig) (*chainProvider, error) {
+	u, err := parseURL("SolanaRPC", cfg.SolanaRPC)
 	if err != nil {
 		return nil, err
 	}
-	if journalSince.After(time.Now().Add(maxJournalSinceAhead)) {
+	if cfg.JournalSince.After(time.Now().Add(maxJournalSinceAhead)) {
 		return nil, cause.InvalidField("JournalSince", "it is in the future, so no payment until then would be guarded: give the time at which this journal began")
 	}
-	node := &api{name: "the Solana node " + u.Host, url: u, base: k.api.base, policy: k.api.policy, secrets: httpx.URLSecrets(u)}
-	if u.User != nil {
-		password, _ := u.User.Password()
-		node.sign = func(req *http.Request, _ []byte) error {
-			req.SetBasicAuth(u.User.Username(), password)
-			return nil
-		}
-	}
 	return &chainProvider{
-		knotClient:   k,
-		chain:        chaincheck.New(solana.NewNode(node.callNode)),
+		knotServer:   server,
+		records:      records,
+		poller:       poller,
+		chain:        chaincheck.New(solana.NewNode(newNodeCaller(u, server.api).call)),
 		nodeHost:     u.Host,
 		nodeID:       digest(u.String()),
-		journalSince: journalSince,
+		journalSince: cfg.JournalSince,
 	}, nil
 }
 
 // requireChain returns the provider of a client with SolanaRPC, and refuses one with TrustAPI.
-func (k *knotClient) requireChain(method string) (*chainProvider, error) {
-	if p, ok := k.provider.(*chainProvider); ok {
-		return p, nil
+func (k *Knot) requireChain(method string) (*chainProvider, error) {
+	if k.chain != nil {
+		return k.chain, nil
 	}
 	return nil, cause.Invalidf("config: %s reads the chain, so it needs SolanaRPC", method)
 }
@@ -68,17 +92,19 @@ func (k *knotClient) requireChain(method string) (*chainProvider, error) {
 // identify asks Knot for the wallet, unless the record is final and these credentials paid it.
 func (p *chainProvider) identify(ctx context.Context, s state) (account, error) {
 	token, err := p.token(ctx)
-	if s.outcome.final() && (err != nil || s.account.mode != modeChain || p.isLogin(s.account.login, token)) {
+	if !s.outcome.final() {
+		if err != nil {
+			return p.account, err
+		}
+		return p.accountOf(ctx, token)
+	}
+	if err != nil || s.account.mode != modeChain || p.isLogin(s.account.login, token) {
 		return p.account, nil
 	}
-	if err != nil {
-		return p.account, err
+	if payer, err := p.accountOf(ctx, token); err == nil {
+		return payer, nil
 	}
-	payer, err := p.accountOf(ctx, token)
-	if err != nil && s.outcome.final() { // An outage must not hide a payment.
-		return p.account, nil
-	}
-	return payer, err
+	return p.account, nil // An outage must not hide a payment.
 }
 
 // login returns a digest of the credentials. It stays the same when a token that names its owner is renewed.
@@ -87,7 +113,7 @@ func (p *chainProvider) login(token string) string {
 	return p.loginDigest(cmp.Or(owner.Subject, owner.AgentID, token))
 }
 
-// isLogin reports whether a stored login is that of token. The first release did not read agentId.
+// isLogin reports whether a stored login is that of token. An entry in format 1 may have a digest of the whole token.
 func (p *chainProvider) isLogin(stored, token string) bool {
 	return stored == p.login(token) || stored == p.loginDigest(token)
 }
@@ -139,9 +165,8 @@ func (p *chainProvider) tokenFor(record account) TokenSource {
 }
 
 // prepare reads the opening balances of the proof. For a transfer it also runs the checks before a send.
-func (p *chainProvider) prepare(ctx context.Context, s state, body []byte) (req request, found finding, err error) {
-	req = p.moneyRequest(s, body, p.tokenFor(s.account))
-	req.rules.needsProof = true
+func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req request, found finding, err error) {
+	req = p.moneyRequest(s, o.body, p.tokenFor(s.account))
 	switch s.payload.operation {
 	case knot.OpTransfer:
 		req.done = func(outcome Outcome) { p.chain.EndSend(s.id, outcome == NotExecuted) }
@@ -150,8 +175,8 @@ func (p *chainProvider) prepare(ctx context.Context, s state, body []byte) (req 
 			return !errors.Is(err, chaincheck.ErrFundsPending) && !errors.Is(err, errSendForgotten), err
 		})
 	case knot.OpTrade:
-		found.progress = new(chaincheck.Progress)
-		*found.progress, err = p.chain.OpenTrade(ctx, s.account.wallet)
+		s.chain.progress, err = p.chain.OpenTrade(ctx, s.account.wallet)
+		found.part = s.chain
 	}
 	return req, found, err
 }
@@ -168,18 +193,15 @@ func (p *chainProvider) prepareTransfer(ctx context.Context, s state) ([]byte, f
 	if err != nil {
 		return nil, finding{}, err
 	}
-	progress := snapshot.Progress()
 	if len(lookAlikes) > 0 {
-		found := holdBy(lookAlikes)
-		found.progress = &progress
-		return nil, found, nil
+		return nil, holdBy(s, snapshot, lookAlikes), nil
 	}
-	if p.chain.HasSentSince(s.id, s.lastSent) {
+	if p.remembersLaterSend(s) {
 		return nil, finding{}, errSendForgotten
 	}
 	p.chain.EndSend(s.id, true) // Any earlier send is known to be unpaid.
 	send, err := p.chain.Reserve(ctx, s.id, snapshot)
-	return knot.TransferBody(s.payload.to, send, s.payload.asset), finding{progress: &progress}, err
+	return knot.TransferBody(s.payload.value(fieldTo), send, s.payload.value(fieldMint)), finding{part: s.chain.withProgress(snapshot.Progress())}, err
 }
 
 // readAccounts reads the accounts of a transfer, and refuses one that Knot could not pay as it is written.
@@ -211,11 +233,11 @@ func (p *chainProvider) readReply(s state, a *attempt) finding {
 		a.unconfirmed = v.outcome == Pending
 	}
 	if a.answered() && (a.mayHavePaid || a.unconfirmed) {
-		progress := s.progress
+		progress := s.chain.progress
 		progress.Quiet = time.Now().UTC()
 		progress.Signature = accepted.reference
 		progress.Foreign = accepted.replayed
-		found.progress = &progress
+		found.part = s.chain.withProgress(progress)
 	}
 	return found
 }

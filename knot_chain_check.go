@@ -43,15 +43,16 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 		IsClaimed: p.claimedByOthers(s),
 	}
 	next, err := inquiry.Next(ctx)
-	found.progress = &next.Progress
+	part := s.chain.withProgress(next.Progress)
+	found.part = part
 
 	switch {
 	case next.Verdict == chaincheck.Expired:
-		found.dismissed = next.Overlooked
+		found.part = part.dismiss(next.Overlooked...)
 	case next.Verdict == chaincheck.Paid:
 		p.chain.Landed(s.id, next.Payment.Slot)
 		found.verdict = &verdict{outcome: Succeeded, result: resultOfPayment(s, next.Payment), event: Event{Why: next.Why}}
-	case next.Verdict == chaincheck.Unpaid && p.chain.HasSentSince(s.id, s.lastSent):
+	case next.Verdict == chaincheck.Unpaid && p.remembersLaterSend(s):
 		// The proof is for an earlier send. It is made again once the later one is final, or cannot land.
 		err = p.awaitForgottenSend(ctx, s)
 		found.more = err == nil
@@ -74,7 +75,7 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 // own claim does not count: after a rollback, a second worker can have settled it unnoticed.
 func (p *chainProvider) claimedByOthers(s state) chaincheck.IsClaimed {
 	return func(ctx context.Context, signature string) (bool, error) {
-		owner, err := p.ownerOf(ctx, signature)
+		owner, err := p.records.ownerOf(ctx, signature)
 		return owner.ID != "" && owner.ID != s.id, err
 	}
 }
@@ -88,15 +89,15 @@ func chainRecord(s state) chaincheck.Record {
 		Pending:   s.outcome == Pending,
 		FirstSent: s.firstSent,
 		LastSent:  s.lastSent,
-		Progress:  s.progress,
+		Progress:  s.chain.progress,
 	}
 	if s.payload.operation == knot.OpTransfer {
 		r.Transfer = &chaincheck.Transfer{
 			Wallet:   s.account.wallet,
-			To:       s.payload.to,
-			Mint:     s.payload.asset,
-			Amount:   amount.Parse(s.payload.amount),
-			Decimals: s.progress.Decimals,
+			To:       s.payload.value(fieldTo),
+			Mint:     s.payload.value(fieldMint),
+			Amount:   amount.Parse(s.payload.value(fieldAmount)),
+			Decimals: s.chain.progress.Decimals,
 		}
 	}
 	return r
@@ -121,7 +122,8 @@ func resultOfPayment(s state, tx *solana.Transaction) result {
 	r.delivered = amount.Format(got)
 	r.short = got.LessThan(t.Amount)
 	// This journal's own send can lose any amount to a token's transfer fee. A replayed one may be another payment.
-	replayedOther := s.progress.Foreign && s.reference == tx.Signature && r.short && !t.Matches(tx)
+	wasReplayed := s.chain.progress.Foreign && s.reference == tx.Signature
+	replayedOther := wasReplayed && r.short && !t.Matches(tx)
 	if got.GreaterThan(t.Amount) || replayedOther {
 		r.mismatch = "its Amount is " + r.delivered
 	}
@@ -173,9 +175,12 @@ func (p *chainProvider) verifyResolution(ctx context.Context, s state, r Resolut
 	if r.Outcome == Succeeded {
 		claim = chaincheck.ClaimPaid
 		accepted, err = p.verifyReference(ctx, s, r)
-		nothingElseCanLand := s.payload.operation != knot.OpTransfer || r.Reference == s.progress.Signature
-		if !errors.Is(err, errAbsent) && (err != nil || nothingElseCanLand) {
-			return accepted, err
+		nothingElseCanLand := s.payload.operation != knot.OpTransfer || r.Reference == s.chain.progress.Signature
+		if err == nil && nothingElseCanLand {
+			return accepted, nil
+		}
+		if err != nil && !errors.Is(err, errAbsent) {
+			return finding{}, err
 		}
 	}
 	absent := err != nil
@@ -184,11 +189,11 @@ func (p *chainProvider) verifyResolution(ctx context.Context, s state, r Resolut
 	case expired && absent: // It may only not have been final, and by now it would be.
 		return p.verifyReference(ctx, s, r)
 	case expired:
-		accepted.dismissed = found.dismissed // Otherwise the same payment would hold the record next.
+		accepted.part = found.part // It dismisses the payments that would hold the record next.
 		return accepted, nil
 	case err == nil || cause.IsJournal(err):
 		return found, err
-	case errors.Is(err, chaincheck.ErrPossiblePayment):
+	case errors.Is(err, cause.ErrPossiblePayment):
 		return found, fmt.Errorf("%w: %w", ErrConflict, err)
 	default:
 		return found, fmt.Errorf("%w: the payment may yet land: %w", ErrBlocked, err)
@@ -205,7 +210,7 @@ func (p *chainProvider) verifyReference(ctx context.Context, s state, r Resoluti
 	tx, err := p.chain.Transactions.Get(ctx, r.Reference)
 	switch {
 	case errors.Is(err, solana.ErrGap):
-		return r.acceptUnverified(s), nil
+		return r.acceptUnverified(unverifiedResult(s, r.Reference)), nil
 	case err != nil:
 		return finding{}, err
 	case tx != nil:
@@ -213,7 +218,7 @@ func (p *chainProvider) verifyReference(ctx context.Context, s state, r Resoluti
 		if verified, err := record.Verify(tx); err != nil {
 			return finding{}, err
 		} else if !verified {
-			return r.acceptUnverified(s), nil
+			return r.acceptUnverified(unverifiedResult(s, r.Reference)), nil
 		}
 		return r.accept(resultOfPayment(s, tx)), nil
 	}
@@ -223,7 +228,7 @@ func (p *chainProvider) verifyReference(ctx context.Context, s state, r Resoluti
 	case covered:
 		return finding{}, fmt.Errorf("%w: %w: check %s for a typing mistake", ErrConflict, errAbsent, r.Reference)
 	}
-	return r.acceptUnverified(s), nil
+	return r.acceptUnverified(unverifiedResult(s, r.Reference)), nil
 }
 
 // verifyPosition accepts a position's id as the reference of a liquidity call.
@@ -235,11 +240,11 @@ func verifyPosition(s state, r Resolution) (finding, error) {
 	switch {
 	case err != nil:
 		return finding{}, cause.Invalidf("Reference %s: it is neither a 64-byte base58 signature nor a position's id", text.Quote(r.Reference))
-	case s.payload.operation != knot.OpAddLiquidity && id != s.payload.position:
-		return finding{}, cause.Conflictf("the record's position is %s, not %s", s.payload.position, id)
+	case s.payload.operation != knot.OpAddLiquidity && id != s.payload.value(fieldPosition):
+		return finding{}, cause.Conflictf("the record's position is %s, not %s", s.payload.value(fieldPosition), id)
 	}
 	r.Reference = id
-	return r.acceptUnverified(s), nil
+	return r.acceptUnverified(unverifiedResult(s, r.Reference)), nil
 }
 
 // historyCovers reports whether the node's history begins before the record's payment can have been made.
@@ -248,12 +253,14 @@ func (p *chainProvider) historyCovers(ctx context.Context, s state) (bool, error
 	switch {
 	case err != nil:
 		return false, err
-	case first == 0 || first <= s.progress.Slot && !s.progress.Foreign:
+	case first == 0:
+		return true, nil
+	case first <= s.chain.progress.Slot && !s.chain.progress.Foreign:
 		return true, nil
 	}
 	// A liquidity call notes no slot, and a reply that Knot replayed can be a day old.
 	earliest := s.firstSent.Add(-chaincheck.MarginBefore)
-	if s.progress.Foreign {
+	if s.chain.progress.Foreign {
 		earliest = earliest.Add(-knot.KeyLife)
 	}
 	made, err := p.chain.Node.BlockTime(ctx, first)

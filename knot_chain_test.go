@@ -40,9 +40,9 @@ func TestWhatATransactionMeansForARecord(t *testing.T) {
 		"failed":            {&solana.Transaction{Signature: "sig", Failed: true, Signers: []string{"wallet"}}, "unpaid", "open", "refused"},
 	} {
 		s := state{
-			account:  account{wallet: "wallet", cluster: "devnet"},
-			payload:  payload{operation: knot.OpTransfer, to: "ann", amount: "25", asset: "mint"},
-			progress: chaincheck.Progress{Decimals: 6},
+			account: account{wallet: "wallet", cluster: "devnet"},
+			payload: payload{operation: knot.OpTransfer, fields: []Field{{fieldTo, "ann"}, {fieldAmount, "25"}, {fieldMint, "mint"}}},
+			parts:   parts{chain: chainPart{progress: chaincheck.Progress{Decimals: 6}}},
 		}
 		record := chainRecord(s)
 		named, namedErr := record.JudgeNamed(tt.tx)

@@ -11,7 +11,6 @@ import (
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/solana"
-	"github.com/payonce/payonce/internal/wait"
 )
 
 // This file guards against a journal that has forgotten a payment, because it is new,
@@ -30,23 +29,34 @@ type hold struct {
 }
 
 var (
-	// errSearchFailed makes the outcome Unknown: the chain may have a payment that the journal lacks.
-	errSearchFailed = errors.New("the chain could not be searched for an earlier payment of this record")
+	errSearchFailed = cause.Marked(errors.New("the chain could not be searched for an earlier payment of this record"), errMayBeForgotten)
 	// errSendForgotten makes the call wait, until the payment holds the record or can no longer land.
-	errSendForgotten = errors.New("the journal has lost a send that this client has just made, and it may yet land")
-	// errUnreadLookAlike does not stop a manual resolution, as the node may never show the transaction.
-	errUnreadLookAlike = errors.New("the wallet made a transaction with the recipient that no record has, and it could not be read")
+	errSendForgotten   = cause.Marked(errors.New("the journal has lost a send that this client has just made, and it may yet land"), errMayBeForgotten)
+	errUnreadLookAlike = cause.Marked(errors.New("the wallet made a transaction with the recipient that no record has, and it could not be read"), errEvidenceUnread)
 )
 
 // dismissedPrefix is how much of a dismissed signature a record keeps. It is 94 bits.
 const dismissedPrefix = 16
+
+func (c chainPart) withHold(h hold) chainPart {
+	c.hold = h
+	return c
+}
+
+// dismiss returns the part with signatures that must not hold the record again.
+func (c chainPart) dismiss(signatures ...string) chainPart {
+	for _, signature := range signatures {
+		c.dismissed = append(slices.Clip(c.dismissed), signature[:dismissedPrefix])
+	}
+	return c
+}
 
 // lookAlikeFilter returns the rule for which payments cannot hold the record.
 func (p *chainProvider) lookAlikeFilter(s state) chaincheck.LookAlikeFilter {
 	return chaincheck.LookAlikeFilter{
 		Since: p.journalSince,
 		IsClaimed: func(ctx context.Context, signature string) (bool, error) {
-			if slices.ContainsFunc(s.dismissed, func(prefix string) bool { return strings.HasPrefix(signature, prefix) }) {
+			if slices.ContainsFunc(s.chain.dismissed, func(prefix string) bool { return strings.HasPrefix(signature, prefix) }) {
 				return true, nil
 			}
 			return p.claimedByOthers(s)(ctx, signature)
@@ -63,48 +73,22 @@ func (p *chainProvider) findLookAlikes(ctx context.Context, snapshot *chaincheck
 	return found, nil
 }
 
-// mayBeForgotten reports whether a call that ended with err must not report the record as unpaid, although the journal says so.
-func (p *payment) mayBeForgotten(s *state, err error) bool {
-	chain, ok := p.provider.(*chainProvider)
-	return ok && (p.holdUnsaved || errors.Is(err, errSearchFailed) || errors.Is(err, errSendForgotten) || chain.chain.HasSentSince(p.id, s.lastSent))
+func (p *chainProvider) remembersLaterSend(s state) bool {
+	return p.chain.HasSentSince(s.id, s.lastSent)
 }
 
 // awaitForgottenSend waits out a send that this client has made for a record, and that the journal has lost.
 func (p *chainProvider) awaitForgottenSend(ctx context.Context, s state) error {
 	return p.poller.Until(ctx, func() (done bool, err error) {
-		if p.chain.HasSentSince(s.id, s.lastSent) {
+		if p.remembersLaterSend(s) {
 			return false, errSendForgotten
 		}
 		return true, nil
 	})
 }
 
-// holdIfForgotten searches for a record that did not get its lane, so that a forgotten
-// payment is not reported as none. It returns nil if the record is now held, and otherwise laneErr.
-func (p *payment) holdIfForgotten(ctx context.Context, laneErr error) error {
-	chain, ok := p.provider.(*chainProvider)
-	if waited := errors.Is(laneErr, ErrBlocked) || ctx.Err() != nil; !ok || !waited || errors.Is(laneErr, errRaced) {
-		return laneErr
-	}
-	found, err := chain.searchOutsideLane(ctx, p.record.state)
-	if err != nil && ctx.Err() != nil { // The wait for the lane has used up the call's time.
-		detached, cancel := wait.Detach(ctx, rereadTimeout)
-		defer cancel()
-		found, err = chain.searchOutsideLane(detached, p.record.state)
-	}
-	switch {
-	case errors.Is(err, errSearchFailed):
-		return cause.Both(laneErr, err)
-	case found.hold == nil:
-		return laneErr
-	}
-	p.record.inLane = false
-	p.record.apply(found)
-	return nil
-}
-
-// searchOutsideLane returns the finding, if any, that holds a record which does not have its lane.
-func (p *chainProvider) searchOutsideLane(ctx context.Context, s state) (finding, error) {
+// search returns the finding, if any, that holds a record which does not have its lane.
+func (p *chainProvider) search(ctx context.Context, s state) (finding, error) {
 	snapshot, err := p.readAccounts(ctx, s)
 	if err != nil {
 		return finding{}, err
@@ -113,9 +97,7 @@ func (p *chainProvider) searchOutsideLane(ctx context.Context, s state) (finding
 	if len(lookAlikes) == 0 {
 		return finding{}, err
 	}
-	found := holdBy(lookAlikes)
-	found.progress = new(snapshot.Progress())
-	return found, nil
+	return holdBy(s, snapshot, lookAlikes), nil
 }
 
 // findLookAlikesOutsideLane is findLookAlikes for a record that does not have its lane.
@@ -126,22 +108,23 @@ func (p *chainProvider) findLookAlikesOutsideLane(ctx context.Context, s state, 
 	if len(found) == 0 {
 		return nil, err
 	}
-	other, err := p.load(ctx, ByLane, s.lane())
+	other, err := p.records.peek(ctx, ByLane, s.terms().lane)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return nil, fmt.Errorf("%w: %w", errSearchFailed, err)
 	}
 	// A record may have claimed its payment, and left the lane, since the search. After an error they all still count.
 	found, _ = p.chain.StillHolding(ctx, snapshot.Transfer, found, filter)
-	if other != nil && !other.needsPerson && len(found) == 1 && p.chain.MayHavePaid(chainRecord(other.state), found[0]) {
+	mayClaimOne := other != nil && !other.needsPerson
+	if mayClaimOne && len(found) == 1 && p.chain.MayHavePaid(chainRecord(*other), found[0]) {
 		return nil, nil
 	}
 	return found, nil
 }
 
 // holdBy returns the finding that holds a record.
-func holdBy(lookAlikes []chaincheck.LookAlike) finding {
+func holdBy(s state, snapshot *chaincheck.Snapshot, lookAlikes []chaincheck.LookAlike) finding {
 	found := conclude(Unknown, result{}, "it is held, because the chain has a payment like it that no record has: "+lookAlikes[0].Signature)
-	found.hold = &hold{lookAlikes: lookAlikes}
+	found.part = s.chain.withProgress(snapshot.Progress()).withHold(hold{lookAlikes: lookAlikes})
 	return found
 }
 
@@ -149,17 +132,19 @@ func holdBy(lookAlikes []chaincheck.LookAlike) finding {
 // its payment. Otherwise the error says what holds it.
 func (p *chainProvider) checkHold(ctx context.Context, s state) (finding, error) {
 	t := chainRecord(s).Transfer
-	still, err := p.chain.StillHolding(ctx, t, s.hold.lookAlikes, p.lookAlikeFilter(s))
+	still, err := p.chain.StillHolding(ctx, t, s.chain.hold.lookAlikes, p.lookAlikeFilter(s))
 	if len(still) == 0 {
-		return conclude(NotExecuted, result{}, "it is released, because none of the payments that held it can be its own"), nil
+		found := conclude(NotExecuted, result{}, "it is released, because none of the payments that held it can be its own")
+		found.part = s.chain.withHold(hold{})
+		return found, nil
 	}
-	found := finding{hold: &hold{lookAlikes: still, keyAsked: s.hold.keyAsked}}
+	found := finding{part: s.chain.withHold(hold{lookAlikes: still, keyAsked: s.chain.hold.keyAsked})}
 	switch {
 	case cause.IsJournal(err):
 		return found, err
 	case err != nil:
 		return found, fmt.Errorf("%w: %w", errUnreadLookAlike, err)
-	case !s.hold.keyAsked:
+	case !s.chain.hold.keyAsked:
 		payment, key, err := p.paymentUnderKey(ctx, s, t)
 		if err != nil {
 			return found, err
@@ -171,7 +156,7 @@ func (p *chainProvider) checkHold(ctx context.Context, s state) (finding, error)
 			found.key = key
 			return found, nil
 		}
-		found.hold.keyAsked = true
+		found.part = s.chain.withHold(hold{lookAlikes: still, keyAsked: true})
 	}
 	return found, heldError(still)
 }
@@ -200,7 +185,7 @@ func (p *chainProvider) paymentUnderKey(ctx context.Context, s state, t *chainch
 		if err != nil {
 			return nil, "", err
 		}
-		if tx != nil && t.MayBe(tx) && t.Matches(tx) {
+		if tx != nil && t.IsPaidBy(tx) {
 			claimed, err := p.claimedByOthers(s)(ctx, tx.Signature)
 			if err != nil || claimed {
 				return nil, "", err
@@ -235,16 +220,18 @@ func heldError(lookAlikes []chaincheck.LookAlike) error {
 func (p *chainProvider) resolveHold(ctx context.Context, s state, r Resolution) (finding, error) {
 	if r.Outcome == Succeeded {
 		found, err := p.verifyReference(ctx, s, r)
-		holdsIt := slices.ContainsFunc(s.hold.lookAlikes, func(l chaincheck.LookAlike) bool { return l.Signature == r.Reference })
+		holdsIt := slices.ContainsFunc(s.chain.hold.lookAlikes, func(l chaincheck.LookAlike) bool { return l.Signature == r.Reference })
 		if holdsIt && errors.Is(err, errAbsent) { // The node listed it once, so it is no typing mistake.
-			return r.acceptUnverified(s), nil
+			return r.acceptUnverified(unverifiedResult(s, r.Reference)), nil
 		}
 		return found, err
 	}
 	found := r.accept(result{})
 	found.keySpent = false // The key was not sent, and Knot may still know it.
-	for _, l := range s.hold.lookAlikes {
-		found.dismissed = append(found.dismissed, l.Signature)
+	part := s.chain.withHold(hold{})
+	for _, l := range s.chain.hold.lookAlikes {
+		part = part.dismiss(l.Signature)
 	}
+	found.part = part
 	return found, nil
 }

@@ -21,8 +21,8 @@ import (
 // payment from this wallet, or if another record has it. A record that is in doubt is
 // checked and resolved as by [Knot.Resolve]. Import returns as [Knot.Check] does.
 func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*Entry, error) {
-	o := k.client.transferOrder(req)
-	chain, err := k.client.requireChain("Import")
+	o := k.server.transferOrder(req)
+	_, err := k.requireChain("Import")
 	err = cmp.Or(err, req.Record.validate(), o.invalid)
 	switch {
 	case err != nil:
@@ -36,73 +36,74 @@ func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, chain.api.policy.MaxElapsed, cause.ErrMaxElapsed)
-	defer cancel()
-	p := &payment{client: chain.client, order: o, id: req.Record.SequenceID()}
-	return p.entryAfter(ctx, p.id, repeatIfRaced(ctx, func() error { return chain.importPayment(ctx, p, r) }))
+	var payer account
+	return k.client.review(ctx, req.Record,
+		func(ctx context.Context, record *leasedRecord) (err error) {
+			payer, err = k.client.admit(ctx, o, record.state)
+			return err
+		},
+		func(ctx context.Context, record *leasedRecord) (note, err error) {
+			asked := record.state
+			asked.startOver(req.Record.Kind, payer, o.payload)
+			return k.importPayment(ctx, record, asked, r)
+		})
 }
 
-func (p *chainProvider) importPayment(ctx context.Context, call *payment, r Resolution) error {
-	record, err := p.acquire(ctx, call.id, func(record *leasedRecord) error { return call.admit(ctx, record) })
-	if err != nil {
-		return err
+// importPayment gives a record the payment that r names, if that is what asked asks for.
+func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked state, r Resolution) (note, err error) {
+	isImported := func() bool { return record.outcome == Succeeded && record.reference == r.Reference }
+	if isImported() {
+		return nil, nil
 	}
-	defer record.stopRenewing()
-	if record.reference == r.Reference && record.outcome == Succeeded {
-		return nil
-	}
-
 	// The payment is verified before anything is written, so that a refusal leaves no trace.
-	asked := record.state
-	asked.startOver(call.order.record.Kind, call.payer, call.order.payload)
-	var tx *solana.Transaction
+	var paid finding
 	if record.outcome != Succeeded {
-		if tx, asked.progress, err = p.verifyImport(ctx, asked, r.Reference); err != nil {
-			return err
+		if paid, err = k.chain.verifyImport(ctx, asked, r); err != nil {
+			return nil, err
 		}
 	}
 	if record.outcome != NotExecuted {
-		switch err := p.checkAndResolve(ctx, record, &r); {
-		case record.outcome == Succeeded && record.reference == r.Reference && !cause.IsJournal(err):
-			return nil
-		case record.outcome == NotExecuted && errors.Is(err, ErrConflict):
-			return errRaced // The check has found the record's own sends unpaid, so the import starts over.
-		default:
-			return err
+		note, err = k.client.checkAndResolve(ctx, record, &r)
+		if isImported() && !cause.IsJournal(err) {
+			return nil, nil
+		}
+		if foundUnpaid := record.outcome == NotExecuted && errors.Is(err, ErrConflict); !foundUnpaid {
+			return note, err
 		}
 	}
 
 	// A record that is in doubt in the lane is settled first, because the payment may be its own.
 	record.startOver(asked.kind, asked.account, asked.payload)
-	if err = p.takeLane(ctx, record); err == nil {
-		err = p.refuseIfOwned(ctx, record.state, r)
+	if err := k.client.takeLane(ctx, record); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		found := r.accept(resultOfPayment(asked, tx))
-		found.progress = &asked.progress
-		record.apply(found)
+	if err := k.client.refuseIfOwned(ctx, record.state, r); err != nil {
+		return nil, err
 	}
-	return cause.After(record.release(ctx, nil), err)
+	record.apply(paid)
+	return nil, nil
 }
 
-// verifyImport returns the transaction with the signature, if it is the payment that s asks for.
-func (p *chainProvider) verifyImport(ctx context.Context, s state, signature string) (*solana.Transaction, chaincheck.Progress, error) {
+// verifyImport returns the finding that imports a payment, if it is the one that s asks for.
+func (p *chainProvider) verifyImport(ctx context.Context, s state, r Resolution) (finding, error) {
 	snapshot, err := p.readAccounts(ctx, s)
 	if err != nil {
-		return nil, chaincheck.Progress{}, err
+		return finding{}, err
 	}
-	t := snapshot.Transfer
-	tx, err := p.chain.Transactions.Get(ctx, signature)
+	tx, err := p.chain.Transactions.Get(ctx, r.Reference)
 	switch {
 	case err != nil:
+		return finding{}, err
 	case tx == nil:
-		err = cause.Conflictf("the node shows no final transaction %s: check the signature, or use a node with older history", signature)
+		return finding{}, cause.Conflictf("the node shows no final transaction %s: check the signature, or use a node with older history", r.Reference)
 	case tx.Failed:
-		err = cause.Conflictf("%s failed on chain", signature)
-	case !t.MayBe(tx) || !t.Matches(tx):
-		err = cause.Conflictf("%s is not a payment of %s from this wallet to %s", signature, s.payload.amount, s.payload.to)
-	default:
-		err = p.refuseIfOwned(ctx, s, Resolution{Reference: signature})
+		return finding{}, cause.Conflictf("%s failed on chain", r.Reference)
+	case !snapshot.Transfer.IsPaidBy(tx):
+		return finding{}, cause.Conflictf("%s is not a payment of %s from this wallet to %s", r.Reference, s.payload.value(fieldAmount), s.payload.value(fieldTo))
 	}
-	return tx, chaincheck.Progress{Decimals: t.Decimals}, err
+	s.chain.progress = chaincheck.Progress{Decimals: snapshot.Transfer.Decimals}
+	s.chain.hold = hold{}
+	found := r.accept(resultOfPayment(s, tx))
+	found.part = s.chain
+	return found, p.records.refuseIfOwned(ctx, s, r)
 }

@@ -78,7 +78,7 @@ const parallelPreviews = 16
 // Of Knot's policy it checks the allowed recipients and, for the stablecoins that Knot
 // counts as $1, the limits. Knot does not tell its other prices, nor the day's spending.
 func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, error) {
-	chain, err := k.client.requireChain("Preview")
+	chain, err := k.requireChain("Preview")
 	if err = cmp.Or(err, checkBatchSize(batch)); err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
@@ -91,7 +91,7 @@ func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, err
 		rows[i] = previewRow{PlannedTransfer: PlannedTransfer{Request: batch[i]}, problem: err}
 	}
 
-	run := &previewRun{chainProvider: chain, policy: policy}
+	run := &previewRun{chainProvider: chain, client: k.client, policy: policy}
 	run.search = chaincheck.NewSharedSearch(len(rows), chain.claimedByOthers(state{}))
 
 	group, running := errgroup.WithContext(ctx)
@@ -112,6 +112,7 @@ func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, err
 // A previewRun is one call of Preview.
 type previewRun struct {
 	*chainProvider
+	client *client
 	policy *Policy
 	search *chaincheck.SharedSearch // without it, each row would look up all of its recipient's earlier payments
 }
@@ -162,14 +163,14 @@ func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
 
 // previewRecord fills in what the request and the journal say about a row. It reports whether the row may still be sent.
 func (p *previewRun) previewRecord(ctx context.Context, row *previewRow) (s state, isOpen bool, err error) {
-	call := &payment{client: p.client, order: p.transferOrder(row.Request)}
+	o := p.transferOrder(row.Request)
 	if err := row.Request.Record.validate(); err != nil {
 		row.outcome = NotExecuted
-		row.problem = cause.Both(err, call.order.invalid)
+		row.problem = cause.Both(err, o.invalid)
 		return s, false, nil
 	}
 	row.id = row.Request.Record.SequenceID()
-	record, err := p.loadOrNew(ctx, row.id)
+	record, err := p.client.loadOrNew(ctx, row.id)
 	if cause.IsManual(err) { // The entry cannot be read, which is this row's problem alone.
 		row.problem = err
 		return s, false, nil
@@ -179,10 +180,11 @@ func (p *previewRun) previewRecord(ctx context.Context, row *previewRow) (s stat
 	s = record.state
 	row.outcome = s.outcome
 	row.Paid = s.outcome == Succeeded
-	if row.problem = cause.Both(call.order.invalid, row.problem); row.problem != nil {
+	if row.problem = cause.Both(o.invalid, row.problem); row.problem != nil {
 		return s, false, nil
 	}
-	if err := call.admit(ctx, record); errors.Is(err, ErrConflict) {
+	payer, err := p.client.admit(ctx, o, s)
+	if errors.Is(err, ErrConflict) {
 		row.problem = err
 		return s, false, nil
 	} else if err != nil {
@@ -191,7 +193,7 @@ func (p *previewRun) previewRecord(ctx context.Context, row *previewRow) (s stat
 
 	switch {
 	case s.outcome == NotExecuted:
-		s.startOver(row.Request.Record.Kind, call.payer, call.order.payload)
+		s.startOver(row.Request.Record.Kind, payer, o.payload)
 		return s, true, nil
 	case s.isHeld():
 		return s, true, nil
@@ -237,7 +239,7 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 
 	filter := p.lookAlikeFilter(s)
 	filter.Shared = p.search
-	lookAlikes, err := p.chain.StillHolding(ctx, t, s.hold.lookAlikes, filter)
+	lookAlikes, err := p.chain.StillHolding(ctx, t, s.chain.hold.lookAlikes, filter)
 	if err == nil && len(lookAlikes) == 0 {
 		lookAlikes, err = p.findLookAlikesOutsideLane(ctx, s, snapshot, filter)
 	}
@@ -258,7 +260,7 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 	_, fundsErr := snapshot.CheckFunds(needs.funds, rent)
 	row.problem = cause.Both(row.problem, cause.Both(fundsErr, p.policy.refusalOf(t)))
 
-	other, err := p.load(ctx, ByLane, s.lane())
+	other, err := p.records.peek(ctx, ByLane, s.terms().lane)
 	switch {
 	case errors.Is(err, ErrNotFound):
 	case err != nil:

@@ -63,7 +63,7 @@ type Movement struct {
 // reads every transaction of the period, and lists the whole journal. MaxElapsed limits each
 // call to the node, and only ctx limits the whole. A difference is in the result, and is no error.
 func (k *Knot) Reconcile(ctx context.Context, since time.Time) (*Reconciliation, error) {
-	chain, err := k.client.requireChain("Reconcile")
+	chain, err := k.requireChain("Reconcile")
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
@@ -103,7 +103,7 @@ func (p *chainProvider) reconcile(ctx context.Context, since time.Time) (*Reconc
 	if r.statement, err = p.chain.ReadStatement(ctx, p.poller, r.payer.wallet, since); err != nil {
 		return nil, err
 	}
-	for row, err := range p.journal.List(ctx, Filter{Outcomes: []Outcome{Unknown, Pending, Succeeded}}) {
+	for row, err := range p.records.journal.List(ctx, Filter{Outcomes: []Outcome{Unknown, Pending, Succeeded}}) {
 		if err != nil {
 			return nil, cause.Journal(cause.PreferContext(ctx, err))
 		}
@@ -147,7 +147,7 @@ func (r *reconciler) addRecord(row Row) error {
 	if row.Updated.Before(r.since.Add(-slack)) && !r.statement.Spent(row.Reference) {
 		return nil
 	}
-	s, err := decodeState(r.journal, row)
+	s, err := decodeState(r.records.journal, row)
 	if err != nil || s.account.provider != providerKnot {
 		return err
 	}
@@ -162,8 +162,8 @@ func (r *reconciler) addRecord(row Row) error {
 		s.history = nil
 		r.unsigned = append(r.unsigned, s)
 	case s.outcome == Succeeded && mayBePaidSince(s, r.since):
-		if isTransfer && !knot.IsUnlisted(s.payload.asset) {
-			r.statement.Include(s.payload.asset)
+		if isTransfer && !knot.IsUnlisted(s.payload.value(fieldMint)) {
+			r.statement.Include(s.payload.value(fieldMint))
 		}
 		r.elsewhere = append(r.elsewhere, row)
 		r.settled = append(r.settled, chaincheck.Settled{Record: chainRecord(s), At: successOf(s).Time})
@@ -208,7 +208,7 @@ func mayBePaidSince(s state, since time.Time) bool {
 // claimUnsigned gives a record that has no signature what it is likely to have spent.
 func (r *reconciler) claimUnsigned(s state) {
 	record := chainRecord(s)
-	asked := func(field string) decimal.Decimal { return amount.Parse(fieldValue(s.payload.others, field)) }
+	asked := func(field string) decimal.Decimal { return amount.Parse(s.payload.value(field)) }
 	switch s.payload.operation {
 	case knot.OpTransfer:
 		r.statement.ClaimInDoubt(record)
@@ -234,7 +234,7 @@ func (r *reconciler) findMissing(ctx context.Context) (entries []*Entry, err err
 		if !missing[i] {
 			continue
 		}
-		entry, err := entryOf(r.journal, row, nil)
+		entry, err := entryOf(r.records.journal, row, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -42,8 +42,8 @@ type TradeReceipt struct {
 // A trade cannot be recognised on chain without its signature, so with SolanaRPC
 // one that stays in doubt is Unknown until a person resolves it.
 func (k *Knot) Trade(ctx context.Context, req TradeRequest) (*TradeReceipt, error) {
-	from, sentFrom, fromErr := k.client.parseTradeMint("From", req.From)
-	to, sentTo, toErr := k.client.parseTradeMint("To", req.To)
+	from, sentFrom, fromErr := k.server.parseTradeMint("From", req.From)
+	to, sentTo, toErr := k.server.parseTradeMint("To", req.To)
 	if toErr == nil && from == to {
 		toErr = cause.Invalidf("To: it is the same token as From")
 	}
@@ -52,7 +52,7 @@ func (k *Knot) Trade(ctx context.Context, req TradeRequest) (*TradeReceipt, erro
 	fields := []Field{{"From", from}, {"To", to}, {"Amount", value}, {"SlippageBps", strconv.Itoa(slippage)}}
 	s, err := k.client.pay(ctx, order{
 		record:  req.Record,
-		payload: payload{operation: knot.OpTrade, others: fields},
+		payload: payload{operation: knot.OpTrade, fields: fields},
 		body:    knot.TradeBody(sentFrom, sentTo, value, slippage),
 		invalid: cmp.Or(fromErr, toErr, amountErr, checkRange("SlippageBps", slippage, 5000)),
 	})
@@ -67,7 +67,7 @@ func (k *Knot) Trade(ctx context.Context, req TradeRequest) (*TradeReceipt, erro
 }
 
 // parseTradeMint is parseMint for a swap, where SOL goes by the wrapped token's address.
-func (k *knotClient) parseTradeMint(field, typed string) (canonical, sent string, err error) {
+func (k *knotServer) parseTradeMint(field, typed string) (canonical, sent string, err error) {
 	if text.Trim(typed) == "" {
 		return "", "", cause.Invalidf("%s: it is empty", field)
 	}
@@ -89,7 +89,9 @@ func checkRange(field string, n, most int) error {
 
 // figuresOf returns the figures of the reply that the record has kept, or nil if nothing was accepted.
 func figuresOf[T any](s *state) *T {
-	if s.reference == "" && s.figures == nil && (s.outcome != Succeeded || s.payload.operation == "") {
+	hasReply := s.reference != "" || s.figures != nil
+	resolvedAsPaid := s.outcome == Succeeded && !s.isBlank()
+	if !hasReply && !resolvedAsPaid {
 		return nil
 	}
 	return knot.ReadFigures[T](s.figures)
@@ -148,7 +150,7 @@ func (k *Knot) AddLiquidity(ctx context.Context, req AddLiquidityRequest) (*Depo
 	fields := []Field{{"Pool", pool}, {"AmountX", x}, {"AmountY", y}, {"Strategy", string(strategy)}, {"RangeWidth", strconv.Itoa(width)}}
 	s, err := k.client.pay(ctx, order{
 		record:  req.Record,
-		payload: payload{operation: knot.OpAddLiquidity, others: fields},
+		payload: payload{operation: knot.OpAddLiquidity, fields: fields},
 		body:    knot.AddLiquidityBody(pool, x, y, string(strategy), width),
 		invalid: cmp.Or(poolErr, xErr, yErr, strategyErr, checkRange("RangeWidth", width, 100)),
 	})
@@ -170,6 +172,9 @@ func amountOrZero(field string, d *decimal.Decimal) (string, error) {
 	}
 	return amount.Check(field, *d)
 }
+
+// fieldPosition names the position that a withdrawal or a claim acts on.
+const fieldPosition = "PositionID"
 
 // A RemoveLiquidityRequest asks Knot to take liquidity out of a position.
 type RemoveLiquidityRequest struct {
@@ -195,7 +200,7 @@ func (k *Knot) RemoveLiquidity(ctx context.Context, req RemoveLiquidityRequest) 
 	id, idErr := parsePositionID(req.PositionID)
 	s, err := k.client.pay(ctx, order{
 		record:  req.Record,
-		payload: payload{operation: knot.OpRemoveLiquidity, position: id, others: []Field{{"Percentage", strconv.Itoa(req.Percentage)}}},
+		payload: payload{operation: knot.OpRemoveLiquidity, fields: []Field{{fieldPosition, id}, {"Percentage", strconv.Itoa(req.Percentage)}}},
 		body:    knot.PositionBody(id, req.Percentage),
 		invalid: cmp.Or(idErr, checkRange("Percentage", req.Percentage, 100)),
 	})
@@ -230,7 +235,7 @@ func (k *Knot) ClaimRewards(ctx context.Context, req ClaimRewardsRequest) (*Rewa
 	id, idErr := parsePositionID(req.PositionID)
 	s, err := k.client.pay(ctx, order{
 		record:  req.Record,
-		payload: payload{operation: knot.OpClaimRewards, position: id},
+		payload: payload{operation: knot.OpClaimRewards, fields: []Field{{fieldPosition, id}}},
 		body:    knot.PositionBody(id, 0),
 		invalid: idErr,
 	})

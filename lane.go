@@ -17,7 +17,7 @@ import (
 func (c *client) laneTicket(p payload) *wait.Ticket {
 	// The wallet may not be known yet, but a client has only one.
 	unpaid := state{account: c.account, payload: p}
-	if lane := unpaid.lane(); lane != "" {
+	if lane := unpaid.terms().lane; lane != "" {
 		return c.laneQueues.Ticket(lane)
 	}
 	return nil
@@ -33,7 +33,7 @@ func (c *client) joinLaneQueue(p payload) *wait.Ticket {
 	return ticket
 }
 
-// takeLane claims the record together with its lane, if it needs one. See [state.lane].
+// takeLane claims the record together with its lane, if it needs one.
 // It queues behind the calls that this client has begun for that lane.
 func (c *client) takeLane(ctx context.Context, record *leasedRecord) error {
 	ticket := c.laneTicket(record.payload)
@@ -43,7 +43,7 @@ func (c *client) takeLane(ctx context.Context, record *leasedRecord) error {
 
 // takeLaneInTurn is takeLane for a call that has its own ticket.
 func (c *client) takeLaneInTurn(ctx context.Context, record *leasedRecord, ticket *wait.Ticket) error {
-	lane := record.lane()
+	lane := record.terms().lane
 	if lane == "" {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (c *client) stillQueued(ctx context.Context, lane string, err error) error 
 // lane was abandoned, awaitLane checks that record's evidence, but never sends it.
 func (c *client) awaitLane(ctx context.Context, record *leasedRecord) error {
 	for nextWait := busyBackoff(); ; {
-		other, err := c.load(ctx, ByLane, record.lane())
+		other, err := c.load(ctx, ByLane, record.terms().lane)
 		switch {
 		case errors.Is(err, ErrNotFound):
 			return cause.FromContext(ctx)
@@ -89,9 +89,10 @@ func (c *client) awaitLane(ctx context.Context, record *leasedRecord) error {
 		case other.isBusy():
 			err = wait.Sleep(ctx, nextWait())
 		case other.outcome.settled(): // Its worker died before it sent.
-			err = other.release(ctx, nil)
+			err = other.workOn(ctx, func(*leasedRecord) error { return nil })
 		default:
-			if err = other.release(ctx, c.checkEvidence(ctx, other)); other.isHeld() && other.released {
+			err = other.workOn(ctx, func(other *leasedRecord) error { return c.checkEvidence(ctx, other) })
+			if other.isHeld() && other.released {
 				err = nil // It has left the lane.
 			}
 		}

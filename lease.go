@@ -24,18 +24,23 @@ var (
 
 const errReferenceTaken = cause.Manual("the provider's reference belongs to another record")
 
-// A store loads records from a journal.
+// A reader reads records from a journal, and cannot change them.
+type reader struct {
+	journal Journal // nil if nothing is kept
+}
+
+// A store also changes records.
 type store struct {
-	journal   Journal // nil if nothing is kept
+	reader
 	leaseTime time.Duration
 }
 
 // newStore returns a store whose leases outlast an attempt, and a slow write before it.
 func newStore(journal Journal, policy RetryPolicy) store {
-	return store{journal: journal, leaseTime: max(2*policy.AttemptTimeout, time.Second)}
+	return store{reader: reader{journal}, leaseTime: max(2*policy.AttemptTimeout, time.Second)}
 }
 
-// load reads the record that has the given value in a column, or returns ErrNotFound.
+// load is peek for a caller that may change the record.
 func (s store) load(ctx context.Context, by Column, value string) (*leasedRecord, error) {
 	row, err := s.loadRow(ctx, by, value)
 	if err != nil {
@@ -51,8 +56,17 @@ func (s store) load(ctx context.Context, by Column, value string) (*leasedRecord
 	return record, nil
 }
 
-func (s store) loadRow(ctx context.Context, by Column, value string) (Row, error) {
-	row, err := s.journal.Load(ctx, by, value)
+// peek reads the record that has the given value in a column, or returns ErrNotFound.
+func (j reader) peek(ctx context.Context, by Column, value string) (*state, error) {
+	record, err := store{reader: j}.load(ctx, by, value)
+	if err != nil {
+		return nil, err
+	}
+	return &record.state, nil
+}
+
+func (j reader) loadRow(ctx context.Context, by Column, value string) (Row, error) {
+	row, err := j.journal.Load(ctx, by, value)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return Row{}, ErrNotFound
@@ -63,8 +77,8 @@ func (s store) loadRow(ctx context.Context, by Column, value string) (Row, error
 }
 
 // ownerOf returns the row of the record that has a reference, or a zero row.
-func (s store) ownerOf(ctx context.Context, reference string) (Row, error) {
-	row, err := s.loadRow(ctx, ByReference, reference)
+func (j reader) ownerOf(ctx context.Context, reference string) (Row, error) {
+	row, err := j.loadRow(ctx, ByReference, reference)
 	if errors.Is(err, ErrNotFound) {
 		return Row{}, nil
 	}
@@ -83,7 +97,28 @@ func (s store) loadOrNew(ctx context.Context, id string) (*leasedRecord, error) 
 	return &leasedRecord{state: state{id: id, outcome: blank.Outcome}, store: s, loaded: blank, saved: blank}, nil
 }
 
-// acquire returns a record once no other worker holds it. It gives up as soon as admit refuses what it finds.
+// withRecord runs work on a record once no other worker has its lease, and then releases it.
+// It gives up as soon as admit refuses what it reads, and starts over if another worker writes first.
+func (s store) withRecord(ctx context.Context, id string, admit, work func(*leasedRecord) error) error {
+	var nextWait func() time.Duration
+	for {
+		record, err := s.acquire(ctx, id, admit)
+		if err == nil {
+			err = record.workOn(ctx, work)
+		}
+		if !errors.Is(err, errRaced) {
+			return err
+		}
+		if nextWait == nil {
+			nextWait = busyBackoff()
+		}
+		if wait.Sleep(ctx, nextWait()) != nil {
+			return err
+		}
+	}
+}
+
+// acquire returns a record once no other worker has its lease.
 func (s store) acquire(ctx context.Context, id string, admit func(*leasedRecord) error) (*leasedRecord, error) {
 	var nextWait func() time.Duration
 	for {
@@ -103,18 +138,7 @@ func (s store) acquire(ctx context.Context, id string, admit func(*leasedRecord)
 	}
 }
 
-// repeatIfRaced starts f over for as long as another worker writes first.
-func repeatIfRaced(ctx context.Context, f func() error) error {
-	err := f()
-	if errors.Is(err, errRaced) {
-		for nextWait := busyBackoff(); errors.Is(err, errRaced) && wait.Sleep(ctx, nextWait()) == nil; {
-			err = f()
-		}
-	}
-	return err
-}
-
-// busyBackoff paces the reads of a record that another worker holds.
+// busyBackoff paces the reads of a record that another worker has leased.
 func busyBackoff() func() time.Duration { return wait.Backoff(5*time.Millisecond, time.Second, 0.5) }
 
 // A leasedRecord is one call's working copy of a record. Loading it takes nothing.
@@ -137,26 +161,36 @@ type leasedRecord struct {
 	unsure  bool   // a save has failed in a way that may have stored its row
 }
 
-// isBusy reports whether another worker held the record when it was loaded.
-func (r *leasedRecord) isBusy() bool { return r.loaded.Lease > 0 }
+// workOn runs work, and saves the record with work's error as its note. It returns that error, joined with any of its own.
+func (r *leasedRecord) workOn(ctx context.Context, work func(*leasedRecord) error) error {
+	defer r.stopRenewing() // A caller's hook may panic.
+	return r.release(ctx, work(r))
+}
 
-func (r *leasedRecord) isNew() bool { return r.loaded.Version == 0 }
+// lock waits for a write that is under way, and keeps others out until unlock.
+func (r *leasedRecord) lock() {
+	if r.writing == nil { // There is no renewal before the first write, so nothing can race with this.
+		r.writing = make(chan struct{}, 1)
+	}
+	r.writing <- struct{}{}
+}
+
+func (r *leasedRecord) unlock() { <-r.writing }
+
+// isBusy reports whether another worker had the lease when the record was loaded.
+func (r *leasedRecord) isBusy() bool { return r.loaded.Lease > 0 }
 
 // savedLane returns the lane that the journal has for the record. It waits for a renewal that is under way.
 func (r *leasedRecord) savedLane() string {
-	if r.writing != nil {
-		r.writing <- struct{}{}
-		defer func() { <-r.writing }()
-	}
+	r.lock()
+	defer r.unlock()
 	return r.saved.Lane
 }
 
 // mayHaveWritten reports whether the journal may have a row of this call's that the call does not know of.
 func (r *leasedRecord) mayHaveWritten() bool {
-	if r.writing != nil {
-		r.writing <- struct{}{}
-		defer func() { <-r.writing }()
-	}
+	r.lock()
+	defer r.unlock()
 	return r.unsure
 }
 
@@ -171,16 +205,16 @@ func (r *leasedRecord) save(ctx context.Context) error {
 // release saves the state, with the error that ended the call, and gives up the
 // lease. It returns that error, joined with any of its own.
 func (r *leasedRecord) release(ctx context.Context, callErr error) error {
-	defer r.stopRenewing()
 	untouched := !r.claimed && !r.changed && !r.mayHaveWritten()
-	newlyManual := r.outcome == Unknown && cause.IsManual(callErr) && !r.needsPerson
 	switch {
-	case errors.Is(callErr, errRaced), r.released && !r.changed:
+	case errors.Is(callErr, errRaced):
 		return callErr
-	case untouched && r.outcome == r.loaded.Outcome && !newlyManual:
+	case r.released && !r.changed:
 		return callErr
-	case r.payload.operation == "":
-		// Reissue found a transaction that this journal never sent. Its payload is not known, so nothing is saved.
+	case untouched && !r.hasNews(callErr):
+		return callErr
+	case r.isBlank():
+		// The provider showed a payment that this journal never sent. Its payload is not known, so nothing is saved.
 		r.released = true
 		return callErr
 	case untouched && r.outcome == NotExecuted:
@@ -188,6 +222,14 @@ func (r *leasedRecord) release(ctx context.Context, callErr error) error {
 	}
 	r.noteEnd(callErr)
 	return cause.After(r.commit(ctx, 0), callErr)
+}
+
+// hasNews reports whether a record that the call has not changed must be saved all the same.
+func (r *leasedRecord) hasNews(callErr error) bool {
+	if r.outcome != r.loaded.Outcome { // Its last worker died with the lease.
+		return true
+	}
+	return r.outcome == Unknown && cause.IsManual(callErr) && !r.needsPerson
 }
 
 // commit writes the state. A reference that another record has is never kept:
@@ -210,28 +252,9 @@ func (r *leasedRecord) write(ctx context.Context, lease time.Duration) error {
 		r.released = lease == 0
 		return nil
 	}
-	row := Row{ID: r.id, Outcome: r.outcome, Reference: r.reference, Lease: lease}
-	if lease > 0 && r.outcome == NotExecuted {
-		row.Outcome = Unknown // This worker may send at any moment.
-	}
-	// A held record has nothing that could still land, so it keeps its lane only while a worker holds it.
-	if r.inLane && !row.Outcome.settled() && (lease > 0 || !r.isHeld()) {
-		row.Lane = r.lane()
-	}
-
-	if r.writing == nil {
-		r.writing = make(chan struct{}, 1)
-	}
-	r.writing <- struct{}{}
-	defer func() { <-r.writing }()
-	if lease == 0 {
-		row.Data = r.encode("")
-	} else {
-		if r.mark == "" {
-			r.mark = rand.Text()
-		}
-		row.Data = r.encode(r.mark)
-	}
+	r.lock()
+	defer r.unlock()
+	row := r.row(lease)
 	switch err := r.saveNextVersion(ctx, row); {
 	case errors.Is(err, ErrStale) && r.claimed:
 		return errLeaseLost
@@ -249,7 +272,32 @@ func (r *leasedRecord) write(ctx context.Context, lease time.Duration) error {
 	return nil
 }
 
-// saveNextVersion stores row in place of the last one saved. The caller holds r.writing.
+// row returns the state as the journal stores it.
+func (r *leasedRecord) row(lease time.Duration) Row {
+	row := Row{ID: r.id, Outcome: r.outcome, Reference: r.reference, Lease: lease}
+	mark := ""
+	if lease > 0 {
+		if r.mark == "" {
+			r.mark = rand.Text()
+		}
+		mark = r.mark
+	}
+	row.Data = r.encode(mark)
+
+	if lease > 0 && r.outcome == NotExecuted {
+		row.Outcome = Unknown // This worker may send at any moment.
+	}
+	if !r.inLane || row.Outcome.settled() {
+		return row
+	}
+	// A held record has nothing that could still land, so it keeps its lane only while it is leased.
+	if terms := r.terms(); lease > 0 || !terms.held {
+		row.Lane = terms.lane
+	}
+	return row
+}
+
+// saveNextVersion stores row in place of the last one saved. The caller has the lock.
 func (r *leasedRecord) saveNextVersion(ctx context.Context, row Row) error {
 	ctx, cancel := wait.Detach(ctx, writeTimeout)
 	defer cancel()
@@ -287,20 +335,20 @@ func (r *leasedRecord) saveOverOwnRow(ctx context.Context, row *Row) error {
 
 // renew saves the row again as it is. If that fails, the next write finds out why.
 func (r *leasedRecord) renew(ctx context.Context) {
-	r.writing <- struct{}{}
-	defer func() { <-r.writing }()
-	if r.renewal != nil && r.saved.Lease > 0 && !errors.Is(r.saveNextVersion(ctx, r.saved), ErrStale) {
+	r.lock()
+	defer r.unlock()
+	if r.renewal == nil || r.saved.Lease == 0 {
+		return
+	}
+	if err := r.saveNextVersion(ctx, r.saved); !errors.Is(err, ErrStale) {
 		r.renewal.Reset(r.store.leaseTime / 3)
 	}
 }
 
 // stopRenewing stops the lease's renewal, and waits for one that is under way.
 func (r *leasedRecord) stopRenewing() {
-	if r.writing == nil {
-		return
-	}
-	r.writing <- struct{}{}
-	defer func() { <-r.writing }()
+	r.lock()
+	defer r.unlock()
 	if r.renewal != nil {
 		r.renewal.Stop()
 		r.renewal = nil

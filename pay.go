@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
@@ -17,29 +16,37 @@ type order struct {
 	record  Record
 	payload payload
 	body    []byte // what to send, unless the provider builds the body itself
-	invalid error  // the first fault in the request
 
-	// A re-issue names the failed transaction that it replaces. Its reopen
-	// returns the finding that makes the record payable again.
-	replaces string
-	reopen   func(context.Context, state) (finding, error)
-
+	// invalid is the first fault in the request. It ends the call at once.
+	invalid error
+	// refusal, if set, is why the request must not begin a payment. A record that is paid or in doubt is answered all the same.
+	refusal error
+	// amendment is set for a call that may make an accepted record payable again.
+	amendment amendment
 	// maySend, if set, is asked last before each send. Its error ends the call.
 	maySend func() error
 }
 
-// A payment is an order on its way.
+// An amendment is a call that pays a record anew after its payment has failed.
+type amendment interface {
+	// reopen returns the finding that makes the record payable again.
+	reopen(ctx context.Context, s state) (finding, error)
+	// mayCorrect reports whether the call may give the record another payload.
+	mayCorrect(s state) bool
+}
+
+// A payment holds the state of one call to pay.
 type payment struct {
 	*client
 	order  order
 	id     string // the record's sequence id
 	payer  account
-	record *leasedRecord
-	ticket *wait.Ticket // its place in the queue for its lane, if it needs one
+	record *leasedRecord // nil until it has been read
+	ticket *wait.Ticket  // its place in the queue for its lane, if it needs one
 	call   call
 	reply  finding // what the last reply says about the record
 
-	holdUnsaved bool // the call found a look-alike, and could not journal it
+	checked bool // the evidence check has run to its end
 }
 
 // pay is the path that every money call takes. It returns what is known of the
@@ -65,27 +72,23 @@ func (c *client) execute(ctx context.Context, o order) (*state, *Error) {
 	if err == nil {
 		p.ticket = c.joinLaneQueue(o.payload)
 		defer p.ticket.Leave()
-		err = repeatIfRaced(ctx, func() error { return p.claimAndSettle(ctx) })
+		err = p.claimAndSettle(ctx)
 	}
-	return p.report(ctx, err)
+	return p.answer(ctx, err)
 }
 
 // claimAndSettle takes the record, does what is left to do for it, and saves the result.
-func (p *payment) claimAndSettle(ctx context.Context) (err error) {
-	p.record, err = p.acquire(ctx, p.id, func(r *leasedRecord) error {
+func (p *payment) claimAndSettle(ctx context.Context) error {
+	defer p.finish()
+	admit := func(r *leasedRecord) (err error) {
+		p.record = r
 		if r.isBusy() {
-			p.ticket.Leave() // The call that holds the record may be behind this one in the queue.
+			p.ticket.Leave() // The call that has the lease may be behind this one in the queue.
 		}
-		return p.admit(ctx, r)
-	})
-	if err != nil {
+		p.payer, err = p.admit(ctx, p.order, r.state)
 		return err
 	}
-	defer p.record.stopRenewing() // A caller's hook may panic.
-	defer p.finish()
-	err = p.record.release(ctx, p.settle(ctx))
-	p.holdUnsaved = p.holdUnsaved || p.record.isHeld() && p.record.changed
-	return err
+	return p.withRecord(ctx, p.id, admit, func(*leasedRecord) error { return p.settle(ctx) })
 }
 
 // finish tells the request's done hook and OnAttempt that the call has ended.
@@ -100,8 +103,8 @@ func (p *payment) finish() {
 // unpaid after that. A send that ends in doubt comes back to the check, if the provider needs proof.
 func (p *payment) settle(ctx context.Context) error {
 	record := p.record
-	if p.order.reopen != nil {
-		found, err := p.order.reopen(ctx, record.state)
+	if p.order.amendment != nil {
+		found, err := p.order.amendment.reopen(ctx, record.state)
 		if record.apply(found); err != nil {
 			return err
 		}
@@ -111,15 +114,14 @@ func (p *payment) settle(ctx context.Context) error {
 	for {
 		// If the record is in doubt, look for evidence. This can take minutes.
 		if record.needsCheck() {
-			if err := p.checkEvidence(ctx, record); err != nil && !errors.Is(err, errTransactionUnread) {
+			err := p.checkEvidence(ctx, record)
+			p.checked = !cause.IsJournal(err)
+			if err != nil && !errors.Is(err, errStatusUnread) {
 				return cause.After(err, p.call.lastFailure())
 			}
 		}
-		if record.isAccepted() {
-			if p.order.replaces != "" { // An earlier transaction may have been revived, without this call's correction.
-				return p.order.payload.conflictWith(record.payload)
-			}
-			return nil
+		if record.isAccepted() { // An earlier send may have been accepted, and not this call's correction.
+			return p.order.payload.conflictWith(record.payload)
 		}
 
 		// Nothing was paid, or the provider makes it safe to repeat the same key.
@@ -130,8 +132,7 @@ func (p *payment) settle(ctx context.Context) error {
 		if err != nil {
 			return cause.After(err, p.call.lastFailure())
 		}
-
-		if record.isHeld() { // The chain has a payment that the journal may have forgotten.
+		if record.isHeld() { // The provider has a payment that the journal may have forgotten.
 			continue
 		}
 
@@ -142,59 +143,78 @@ func (p *payment) settle(ctx context.Context) error {
 	}
 }
 
-// admit refuses a record that is tied to another payload or account.
-func (p *payment) admit(ctx context.Context, record *leasedRecord) error {
-	unpaid := p.findsUnpaid(record.state)
-	if record.isNew() || unpaid && !record.tied && len(record.replaced) == 0 {
-		var err error
-		p.payer, err = p.provider.identify(ctx, record.state)
-		return err
+// admit returns the account that an order pays from. It refuses a record that belongs to another payload or account.
+func (c *client) admit(ctx context.Context, o order, s state) (account, error) {
+	locked := s.terms().locked
+	isFree := s.outcome == NotExecuted && locked == "" && o.amendment == nil
+	if isFree || s.isBlank() {
+		return c.provider.identify(ctx, s)
 	}
-	err := p.compareWith(ctx, record.state)
-	if unpaid && record.tied && errors.Is(err, ErrConflict) {
-		return fmt.Errorf("%w; its first request may have reached Finrock, so only that request can be sent again", err)
+	payer, err := c.compare(ctx, o, s)
+	if s.outcome == NotExecuted && locked != "" && errors.Is(err, ErrConflict) {
+		return payer, fmt.Errorf("%w; %s", err, locked)
 	}
-	return err
+	return payer, err
 }
 
-// findsUnpaid reports whether the record is NotExecuted, and this is the call that would send it. A re-issue
-// that was refused can be corrected only by Reissue, not by a job that still has the old payload.
-func (p *payment) findsUnpaid(s state) bool {
-	return s.outcome == NotExecuted && p.order.replaces == s.lastReplaced()
-}
-
-// compareWith returns an ErrConflict that names the first field in which this call differs from the record.
-func (p *payment) compareWith(ctx context.Context, s state) (err error) {
-	if err := p.account.conflictWith(s); err != nil {
-		return err
+// compare returns an ErrConflict that names the first field in which an order differs from the record.
+func (c *client) compare(ctx context.Context, o order, s state) (account, error) {
+	if err := c.account.conflictWith(s); err != nil {
+		return account{}, err
 	}
-	mayCorrect := p.order.replaces != "" && (!slices.Contains(s.replaced, p.order.replaces) || p.findsUnpaid(s) && !s.tied)
-	if err := p.order.payload.conflictWith(s.payload); err != nil && !mayCorrect {
-		return err
+	mayCorrect := o.amendment != nil && o.amendment.mayCorrect(s)
+	if err := o.payload.conflictWith(s.payload); err != nil && !mayCorrect {
+		return account{}, err
 	}
-	if p.payer, err = p.provider.identify(ctx, s); err != nil {
-		return err
+	payer, err := c.provider.identify(ctx, s)
+	if err != nil {
+		return payer, err
 	}
-	return p.payer.conflictWith(s)
+	return payer, payer.conflictWith(s)
 }
 
 // prepare gives an unpaid record this call's payload, takes its lane, and runs
 // the provider's checks before sending.
 func (p *payment) prepare(ctx context.Context) (request, error) {
 	record := p.record
-	if record.outcome == NotExecuted || record.isNew() {
+	if record.outcome == NotExecuted || record.isBlank() {
 		record.startOver(p.order.record.Kind, p.payer, p.order.payload)
 	}
 	if err := p.takeLaneInTurn(ctx, record, p.ticket); err != nil {
 		return request{}, p.holdIfForgotten(ctx, err)
 	}
-	req, found, err := p.provider.prepare(ctx, record.state, p.order.body)
+	req, found, err := p.provider.prepare(ctx, record.state, p.order)
 	record.apply(found)
 	return req, err
 }
 
+// holdIfForgotten searches for a record that did not get its lane, so that a forgotten
+// payment is not reported as none. It returns nil if the record is now held, and otherwise laneErr.
+func (p *payment) holdIfForgotten(ctx context.Context, laneErr error) error {
+	waited := errors.Is(laneErr, ErrBlocked) || ctx.Err() != nil
+	if !waited || errors.Is(laneErr, errRaced) {
+		return laneErr
+	}
+	found, err := p.provider.search(ctx, p.record.state)
+	if err != nil && ctx.Err() != nil { // The wait for the lane has used up the call's time.
+		detached, cancel := wait.Detach(ctx, rereadTimeout)
+		defer cancel()
+		found, err = p.provider.search(detached, p.record.state)
+	}
+	switch {
+	case errors.Is(err, errMayBeForgotten):
+		return cause.Both(laneErr, err)
+	case found.verdict == nil:
+		return laneErr
+	}
+	p.record.inLane = false
+	p.record.apply(found)
+	return nil
+}
+
 // send runs the retry loop until the retry table stops it, or asks for evidence.
 func (p *payment) send(ctx context.Context, req request) error {
+	req.rules = p.record.terms().retry
 	req.readReply = func(a *attempt) { p.reply = p.provider.readReply(p.record.state, a) }
 	p.call.api = p.api
 	p.call.retry.doubt = p.record.outcome == Unknown
@@ -211,7 +231,7 @@ func (p *payment) send(ctx context.Context, req request) error {
 func (p *payment) commitSend(ctx context.Context, a *attempt) error {
 	record := p.record
 	now := time.Now()
-	if err := record.keyExpiredError(now); err != nil {
+	if err := sendError(&record.state, record.terms(), now); err != nil {
 		return err
 	}
 	if p.order.maySend != nil {
@@ -236,7 +256,7 @@ func (p *payment) commitSend(ctx context.Context, a *attempt) error {
 func (p *payment) applyAttempt(ctx context.Context, a *attempt) error {
 	p.record.endSend(a, p.call.retry, p.reply)
 	if p.call.retry.next != stepRetry {
-		return p.record.keyExpiredError(time.Now()) // The evidence check or the release saves it.
+		return p.record.stuckError(time.Now()) // The evidence check or the release saves it.
 	}
 	return p.record.save(ctx) // Otherwise a crash during the wait would leave needless doubt.
 }

@@ -1,23 +1,34 @@
 package payonce
 
 import (
+	"slices"
+
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/text"
 )
 
 // A payload is what a record asks for, in canonical form: the same request gives the same text.
-// Only what [payload.fields] returns for its operation is stored and compared.
+// Every field is stored, compared and shown, and a provider has no other place to keep one.
 type payload struct {
 	operation string
-	// A transfer, or a transaction on Finrock, pays an amount of an asset to an address.
-	to, asset, amount string
-	// position is the one that a withdrawal or a claim acts on.
-	position string
-	// others are the remaining fields, which are only compared and shown.
-	others []Field
+	fields    []Field
+}
 
-	// noTagNeeded is this call's [TransactionRequest.NoTagNeeded]. It is neither stored nor compared.
-	noTagNeeded bool
+// fieldAmount names the field that says how much a payload pays.
+const fieldAmount = "Amount"
+
+// value returns the named field's value, or "" if there is no such field.
+func (p payload) value(name string) string {
+	for _, f := range p.fields {
+		if f.Name == name {
+			return f.Value
+		}
+	}
+	return ""
+}
+
+func (p payload) equals(other payload) bool {
+	return p.operation == other.operation && slices.Equal(p.fields, other.fields)
 }
 
 // conflictWith returns an ErrConflict that names the first field in which p is not the record's payload.
@@ -25,9 +36,8 @@ func (p payload) conflictWith(record payload) error {
 	if p.operation != record.operation {
 		return cause.Conflictf("the record's operation is %s, and this call's is %s", record.operation, p.operation)
 	}
-	stored := record.fields()
-	for _, f := range p.fields() {
-		if was := fieldValue(stored, f.Name); was != f.Value {
+	for _, f := range p.fields {
+		if was := record.value(f.Name); was != f.Value {
 			return cause.Conflictf("the record's %s is %s, and this call's is %s", f.Name, text.Quote(was), text.Quote(f.Value))
 		}
 	}

@@ -45,12 +45,11 @@ func (p PollPolicy) poller() (wait.Poller, error) {
 // has failed and its record has moved on to another, Wait follows that one. If a re-issue has
 // no transaction yet, the error has the record's outcome.
 func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
-	p := f.provider
 	id, err := text.ParseName("id", id)
 	if err != nil {
 		return nil, newReadError("", err)
 	}
-	tx, err := p.awaitFinal(ctx, id)
+	tx, err := f.awaitFinal(ctx, id)
 
 	s := &state{outcome: Pending, result: result{reference: id}}
 	var advice string
@@ -60,7 +59,7 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 		s.outcome = Unknown
 	case err == nil:
 		// Until the journal has the outcome, it stays Pending, so that a job comes back.
-		switch saved, err = p.saveTransaction(ctx, tx); {
+		switch saved, err = f.saveTransaction(ctx, tx); {
 		case errors.Is(err, errOutdatedRead):
 			return f.Wait(ctx, id)
 		case err == nil && saved.hasMovedOnFrom(tx) && saved.record.reference != "":
@@ -74,17 +73,17 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 		e = newError(cmp.Or(text.Printable(recordOf(tx)), "transaction "+id), s.outcome, err)
 		e.advice = cmp.Or(advice, e.advice)
 	}
-	p.callLog(recordOf(tx), "wait").outcome(ctx, s.outcome, s.result, e)
+	f.client.callLog(recordOf(tx), "wait").outcome(ctx, s.outcome, s.result, e)
 	return publicTransaction(tx, saved.named()), errorOrNil(e)
 }
 
 // awaitFinal is pollUntilFinal, cut short if a webhook reads the final transaction first.
-func (p *finrockProvider) awaitFinal(ctx context.Context, id string) (*finrock.Transaction, error) {
+func (f *Finrock) awaitFinal(ctx context.Context, id string) (*finrock.Transaction, error) {
 	ctx, cancel := context.WithCancel(httpx.WithPriority(ctx, httpx.Poll))
 	defer cancel()
-	w := p.waiters.add(id, cancel)
-	defer p.waiters.remove(w)
-	tx, err := p.pollUntilFinal(ctx, id)
+	w := f.waiters.add(id, cancel)
+	defer f.waiters.remove(w)
+	tx, err := f.pollUntilFinal(ctx, id)
 	if final := w.final.Load(); final != nil {
 		return final, nil
 	}
@@ -97,26 +96,26 @@ func endsWait(tx *finrock.Transaction) bool {
 }
 
 // pollUntilFinal reads a transaction until waiting will not change it. It returns the last one read, even beside an error.
-func (p *finrockProvider) pollUntilFinal(ctx context.Context, id string) (last *finrock.Transaction, err error) {
+func (f *Finrock) pollUntilFinal(ctx context.Context, id string) (last *finrock.Transaction, err error) {
 	missing := 0
-	err = p.poller.Until(ctx, func() (bool, error) {
-		tx, err := p.get(ctx, id)
+	err = f.client.poller.Until(ctx, func() (bool, error) {
+		tx, err := f.provider.get(ctx, id)
 		if err == nil {
 			if last == nil && !endsWait(tx) {
-				p.saveIfRevived(ctx, tx)
+				f.saveIfRevived(ctx, tx)
 			}
 			last = tx
 			return endsWait(tx), nil
 		}
 		if last == nil {
-			if last = p.storedTransaction(ctx, id); last != nil && Status(last.Status).Outcome().final() {
+			if last = f.storedTransaction(ctx, id); last != nil && Status(last.Status).Outcome().final() {
 				return true, nil
 			}
 		}
 		if reply, ok := errors.AsType[*httpx.ReplyError](err); ok && reply.Status == http.StatusNotFound {
 			// An id that nobody has seen may be wrong, or may only not be readable yet.
 			missing++
-			reply.Transient = last != nil || missing < p.api.policy.MaxAttempts
+			reply.Transient = last != nil || missing < f.client.api.policy.MaxAttempts
 		}
 		return !cause.Retryable(err), err
 	})
@@ -125,24 +124,24 @@ func (p *finrockProvider) pollUntilFinal(ctx context.Context, id string) (last *
 
 // saveIfRevived saves a running transaction whose record is Failed, so that the journal stops saying
 // that no money moved. If that fails, the wait goes on, and saves the final outcome.
-func (p *finrockProvider) saveIfRevived(ctx context.Context, tx *finrock.Transaction) {
-	if p.journal == nil {
+func (f *Finrock) saveIfRevived(ctx context.Context, tx *finrock.Transaction) {
+	if f.client.journal == nil {
 		return
 	}
-	if owner, _ := p.ownerOf(ctx, tx.ID); owner.Outcome == Failed {
-		_, _ = p.saveTransaction(ctx, tx)
+	if owner, _ := f.client.ownerOf(ctx, tx.ID); owner.Outcome == Failed {
+		_, _ = f.saveTransaction(ctx, tx)
 	}
 }
 
 // storedTransaction returns a transaction as the journal last saw it, or nil.
-func (p *finrockProvider) storedTransaction(ctx context.Context, id string) *finrock.Transaction {
-	if p.journal == nil {
+func (f *Finrock) storedTransaction(ctx context.Context, id string) *finrock.Transaction {
+	if f.client.journal == nil {
 		return nil
 	}
 	ctx, cancel := wait.Detach(ctx, rereadTimeout)
 	defer cancel()
-	record, err := p.load(ctx, ByReference, id)
-	if err != nil || p.payer.exactConflictWith(record.account) != nil {
+	record, err := f.client.peek(ctx, ByReference, id)
+	if err != nil || f.provider.payer.exactConflictWith(record.account) != nil {
 		return nil
 	}
 	return record.transaction

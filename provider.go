@@ -3,26 +3,30 @@ package payonce
 import (
 	"context"
 	"errors"
-
-	"github.com/payonce/payonce/internal/cause"
+	"fmt"
+	"time"
 )
 
-// A provider is one way of paying: Knot with TrustAPI, Knot with SolanaRPC, Finrock, or
-// a Transport's API. It is given a copy of a record's state and returns findings. It never
-// changes or saves a record: [state.apply] and [leasedRecord] do that.
+// A provider is one way of paying. It is given a copy of a record's state, and returns findings.
+// It cannot change or save a record: it has only a [reader] of the journal.
 //
-// "Adding a provider" in docs/architecture.md lists the files that a new one changes.
+// What the engine must know about a provider without asking it is in its [terms].
 type provider interface {
 	// identify returns the account that this client pays from, for comparison with the record's.
 	identify(ctx context.Context, s state) (account, error)
 
-	// check looks for evidence of what became of the record. It never sends money.
-	// If it returns no error and leaves the record Unknown, it is safe to send the same key again.
+	// check looks for evidence of what became of the record. It never sends money, and to
+	// find nothing allows nothing: [sendError] alone decides whether the record is sent again.
 	check(ctx context.Context, s state) (finding, error)
 
-	// prepare runs the checks that precede a send, and returns the request. body is the order's.
-	// The request's rules tell the retry table whether a send in doubt may be repeated.
-	prepare(ctx context.Context, s state, body []byte) (request, finding, error)
+	// search looks for a payment that the journal has forgotten, for a record that did not get its lane.
+	search(ctx context.Context, s state) (finding, error)
+
+	// remembersLaterSend reports whether this client has sent the record since the last send in s.
+	remembersLaterSend(s state) bool
+
+	// prepare runs the checks that precede a send, and returns the request.
+	prepare(ctx context.Context, s state, o order) (request, finding, error)
 
 	// readReply corrects an attempt's facts from what its reply holds, and returns
 	// what the reply says about the record. It does no I/O.
@@ -33,27 +37,104 @@ type provider interface {
 	verifyResolution(ctx context.Context, s state, r Resolution) (finding, error)
 }
 
-// checkEvidence applies all that the provider can find out about a record. It never sends.
-func (c *client) checkEvidence(ctx context.Context, record *leasedRecord) error {
-	return followFindings(ctx, record, func(s state) (finding, error) { return c.provider.check(ctx, s) })
+// terms are what a provider declares about one of its records. They follow from the record's
+// state alone, since any client may meet any record. The zero value never sends a record again
+// that may have been paid.
+type terms struct {
+	retry retryRules
+	// keyLife is how long the API remembers the record's key, or [wait.Forever].
+	keyLife time.Duration
+	// lane, if set, is shared by records that must not be unsettled at the same time.
+	lane string
+	// locked, if set, says why the record keeps its account and payload even while it is NotExecuted.
+	locked string
+	// held says that the provider has a payment which may be the record's, so that it must not be sent.
+	held bool
+	// mayChange says that the provider can still overturn a settled outcome.
+	mayChange bool
+	// subject is another record's reference on which this one acts.
+	subject string
+	// problem, if set, says why the provider will not complete the payment.
+	problem error
 }
 
-// followFindings applies each finding that next returns, and journals it before
-// asking for more. The last finding is saved when the record is released.
-func followFindings(ctx context.Context, record *leasedRecord, next func(state) (finding, error)) error {
-	// A chain check takes minutes, so the record is claimed before it starts.
-	for save := record.account.mode == modeChain; ; save = true {
-		if save {
-			// If another record has a transfer's signature, it is dropped, and the search decides.
-			err := record.save(ctx)
-			canSearch := errors.Is(err, errReferenceTaken) && !cause.IsJournal(err) && record.lane() != ""
-			if err != nil && !canSearch {
-				return err
-			}
-		}
-		found, err := next(record.state)
-		if record.apply(found); err != nil || !found.more {
-			return err
-		}
+// A provider's error matches one of these if it changes what the engine does next.
+var (
+	// errStatusUnread comes from a check of an accepted record. The journal's answer is then good enough for a payment.
+	errStatusUnread = errors.New("the transaction could not be read")
+	// errEvidenceUnread does not stop a manual resolution, as the provider may never show the evidence.
+	errEvidenceUnread = errors.New("the evidence could not be read")
+	// errMayBeForgotten makes NotExecuted Unknown: there may be a payment that the journal lacks.
+	errMayBeForgotten = errors.New("the journal may have forgotten a payment")
+)
+
+// A finding is what a provider has learned about a record. The zero value changes nothing.
+type finding struct {
+	verdict *verdict
+	part    part    // the provider's own part of the state, from now on
+	dispute *string // how the provider contradicts the record; empty if it no longer does
+
+	key       string // the key under which a forgotten payment was made
+	keySpent  bool   // the record's key must not be sent again
+	keyBarred bool   // something else has used the record's key
+
+	// more asks for the finding to be journalled, and the provider to be called again.
+	more bool
+}
+
+// A verdict is a record's outcome, with what was accepted for it.
+type verdict struct {
+	outcome Outcome
+	result  result
+	// event says how the verdict was reached. There is none for a reply, whose
+	// attempt has an event already, or for fresher details of the same outcome.
+	event Event
+}
+
+// conclude returns the finding that a record has an outcome, for the reason given.
+func conclude(outcome Outcome, r result, why string) finding {
+	return finding{verdict: &verdict{outcome: outcome, result: r, event: Event{Why: why}}}
+}
+
+func (f finding) changesOutcomeOf(s state) bool {
+	return f.verdict != nil && f.verdict.outcome != s.outcome
+}
+
+func (f finding) disputes() bool { return f.dispute != nil && *f.dispute != "" }
+
+// withoutSearch has the methods of a provider that cannot look for a forgotten payment.
+type withoutSearch struct{}
+
+func (withoutSearch) search(context.Context, state) (finding, error) { return finding{}, nil }
+
+func (withoutSearch) remembersLaterSend(state) bool { return false }
+
+// withoutEvidence has the methods of a provider whose replies are all that can be known.
+type withoutEvidence struct{ withoutSearch }
+
+// check has no evidence to ask for. Only sending the key again can tell what happened.
+func (withoutEvidence) check(context.Context, state) (finding, error) { return finding{}, nil }
+
+// lateArrival is how long after its attempt has ended a request may still reach an API.
+const lateArrival = 30 * time.Second
+
+// verifyResolution accepts "unpaid" only once no call can send the key again, and no send can still arrive.
+func (withoutEvidence) verifyResolution(_ context.Context, s state, r Resolution) (finding, error) {
+	if r.Outcome == Succeeded {
+		return r.acceptUnverified(result{reference: r.Reference}), nil
 	}
+	terms := s.terms()
+	safe := keyExpiry(&s, terms)
+	if arrived := s.lastSent.Add(lateArrival); arrived.After(safe) {
+		safe = arrived
+	}
+	now := time.Now()
+	if !now.Before(safe) {
+		return r.accept(result{}), nil
+	}
+	err := fmt.Errorf("%w: the payment may yet be made until %s", ErrBlocked, safe.Format(time.RFC3339))
+	if sendError(&s, terms, now) == nil {
+		err = fmt.Errorf("%w; before then, calling again with the same record can settle it", err)
+	}
+	return finding{}, err
 }

@@ -13,79 +13,164 @@ import (
 // rereadTimeout limits the last read of the journal, which outlives the caller's context.
 const rereadTimeout = 2 * time.Second
 
-// report returns the record's state and the caller's error, given the error that ended the call.
-func (p *payment) report(ctx context.Context, err error) (*state, *Error) {
-	record := p.record
-	if err != nil && (record == nil || !record.released) {
-		record, err = p.reread(ctx, err)
-	}
-	s := &record.state
-	if err = cmp.Or(err, s.mismatchError()); err == nil && s.outcome == Failed {
-		err = transactionError(s.transaction)
-	}
+// knowledge is all that is known about a record as its call ends.
+type knowledge struct {
+	err error // what ended the call
 
+	// journal is what the journal has, or nil if it cannot be read.
+	journal *state
+	// own is what the call learned. It is the same as journal if the call has saved it, and blank if the call read nothing.
+	own *state
+	// claimed says that the call had the record's lease, and so may have sent it.
+	claimed bool
+
+	// unconfirmed says that there may be a payment which the journal does not show.
+	unconfirmed bool
+	// errIfFinal takes the place of err if the journal has a final outcome. It is nil if that outcome answers this call.
+	errIfFinal error
+}
+
+// A report is what a caller is told.
+type report struct {
+	outcome Outcome
+	err     error
+	details *state // has the reference, the key and the figures
+}
+
+// reportOn decides what a caller is told. It does no I/O.
+func reportOn(k knowledge) report {
+	switch {
+	case k.journal == nil: // Another worker may have done anything.
+		return told(Unknown, k.own, k.err)
+	case k.own != k.journal && k.ownIsNewer():
+		return k.reportUnsaved()
+	case k.journal.outcome.unpaid() && k.unconfirmed:
+		return told(Unknown, k.journal, k.err)
+	case k.journal.outcome.final():
+		return told(k.journal.outcome, k.journal, k.errIfFinal)
+	}
+	return told(k.journal.outcome, k.journal, k.err)
+}
+
+// ownIsNewer reports whether the call knows something that it could not save, and that the journal's answer would hide.
+func (k knowledge) ownIsNewer() bool {
+	switch {
+	case k.sawRevival():
+		return true
+	case k.journal.outcome.final():
+		return k.own.changed && k.own.dispute != ""
+	case k.own.outcome == NotExecuted:
+		return false
+	}
+	// What this call sent or found is not known to be over, whatever the journal says.
+	return k.claimed || k.own.changed && k.journal.outcome == NotExecuted && k.own.outcome == Unknown
+}
+
+// sawRevival reports whether the call saw a payment under way for a record that the journal has as unpaid.
+func (k knowledge) sawRevival() bool {
+	isUnderWay := k.own.reference != "" && k.own.outcome != Failed
+	return k.journal.outcome.unpaid() && k.own.changed && isUnderWay
+}
+
+// reportUnsaved reports what only the call knows. No outcome is settled until the journal has it, so that a job comes back.
+func (k knowledge) reportUnsaved() report {
+	switch {
+	case k.sawRevival():
+		return told(Pending, k.own, k.err)
+	case k.journal.outcome.final(): // It is disputed, which changes no outcome.
+		return told(k.own.outcome, k.own, cause.After(k.err, k.own.mismatchError()))
+	case k.own.outcome == Pending:
+		return told(Pending, k.own, k.err)
+	}
+	return told(Unknown, k.own, k.err)
+}
+
+// told returns a report. A call that ended well still has an error if something else was paid, or the payment failed.
+func told(outcome Outcome, s *state, err error) report {
+	err = cmp.Or(err, s.mismatchError())
+	if err == nil && outcome == Failed {
+		err = s.terms().problem
+	}
+	return report{outcome: outcome, err: err, details: s}
+}
+
+// answer returns the record's state and the caller's error, given the error that ended the call.
+func (p *payment) answer(ctx context.Context, callErr error) (*state, *Error) {
+	r := reportOn(p.gather(ctx, callErr))
+	s := r.details
 	var e *Error
-	if err != nil {
-		if s.outcome == NotExecuted && p.mayBeForgotten(s, err) {
-			s.outcome = Unknown
-		}
-		if s.outcome == Failed && len(s.replaced) > 0 && record.claimed && cause.IsJournal(err) {
-			s.outcome = Unknown // The journal failed before the earlier transactions were read.
-		}
-		e = p.call.newError(p.id, s.outcome, err)
+	if r.err != nil {
+		e = p.call.newError(p.id, r.outcome, r.err)
 		if len(e.Keys) == 0 && s.key != "" {
 			e.Keys = []string{s.key}
 		}
-		if s.isHeld() && errors.Is(err, ErrBlocked) {
+		if s.isHeld() && errors.Is(r.err, ErrBlocked) {
 			e.advice = heldAdvice
 		}
-		if s.outcome == Failed && p.journal == nil {
+		if r.outcome == Failed && p.journal == nil {
 			e.advice = transactionOnlyAdvice
 		}
 	}
-	if operation := s.payload.operation; operation != "" && operation != p.order.payload.operation {
-		s = &state{outcome: s.outcome} // The stored result is not of the caller's type.
+	if !s.isBlank() && s.payload.operation != p.order.payload.operation {
+		s = &state{} // The stored result is not of the caller's type.
 	}
+	s.outcome = r.outcome
 	return s, e
 }
 
-// reread asks the journal about a record that this call did not manage to save.
-// Another worker may have paid it in the meantime.
-func (p *payment) reread(ctx context.Context, callErr error) (*leasedRecord, error) {
-	own := cmp.Or(p.record, &leasedRecord{})
-	detached, cancel := wait.Detach(ctx, rereadTimeout)
-	defer cancel()
-	stored, err := p.loadOrNew(detached, p.id)
-	if err != nil {
-		own.outcome = Unknown
-		if !cause.IsJournal(callErr) {
-			callErr = cause.After(err, callErr)
+// gather collects what is known about the record. If the call did not manage to
+// save it, gather asks the journal, since another worker may have paid it meanwhile.
+func (p *payment) gather(ctx context.Context, callErr error) knowledge {
+	record := p.record
+	if record == nil {
+		record = &leasedRecord{}
+	}
+	k := knowledge{err: callErr, errIfFinal: callErr, own: &record.state, journal: &record.state, claimed: record.claimed}
+	if callErr == nil {
+		return k
+	}
+	if !record.released {
+		var err error
+		if k.journal, err = p.reread(ctx, p.id); err != nil {
+			if !cause.IsJournal(callErr) {
+				k.err = cause.After(err, callErr)
+			}
+			return k
 		}
-		return own, callErr
+		k.errIfFinal = p.errorBesideFinal(ctx, k.journal, callErr)
+	}
+	k.unconfirmed = p.mayHaveMissedPayment(ctx, k.journal, callErr)
+	return k
+}
+
+// reread returns a record as the journal has it, even if ctx has ended.
+func (s store) reread(ctx context.Context, id string) (*state, error) {
+	ctx, cancel := wait.Detach(ctx, rereadTimeout)
+	defer cancel()
+	stored, err := s.loadOrNew(ctx, id)
+	if err != nil {
+		return nil, err
 	}
 	stored.outcome = stored.loaded.Outcome
+	stored.replayed = stored.outcome.final()
+	return &stored.state, nil
+}
 
-	switch {
-	case p.record == nil && cause.IsJournal(callErr) && ctx.Err() == nil && stored.mayBeRevived():
-		// The journal failed before Finrock was asked, so its answer may be stale.
-		stored.outcome = Unknown
-	case (stored.outcome == Failed || stored.outcome == NotExecuted) && own.changed && own.outcome != Failed && own.reference != "":
-		// The transaction was seen running again just now, and only the save was lost.
-		own.outcome = Pending
-		return own, callErr
-	case stored.outcome.final() && own.changed && own.dispute != "":
-		return own, cause.After(callErr, own.mismatchError())
-	case stored.outcome.final():
-		stored.replayed = true
-		if p.order.replaces == "" && !errors.Is(callErr, ErrInvalid) && !errors.Is(callErr, ErrConflict) {
-			callErr = p.admit(ctx, stored) // If it is this call's payment, there is no error left.
-		}
-	case own.claimed && own.outcome != NotExecuted:
-		// What this call sent is not known to be over, whatever the journal says.
-		if own.outcome != Pending {
-			own.outcome = Unknown
-		}
-		return own, callErr
+// errorBesideFinal returns what is left of a call's error if the record is final. Nothing is, if that is this call's payment.
+func (p *payment) errorBesideFinal(ctx context.Context, s *state, callErr error) error {
+	isCallersFault := errors.Is(callErr, ErrInvalid) || errors.Is(callErr, ErrConflict)
+	if !s.outcome.final() || isCallersFault || p.order.amendment != nil {
+		return callErr
 	}
-	return stored, callErr
+	_, err := p.admit(ctx, p.order, *s)
+	return err
+}
+
+// mayHaveMissedPayment reports whether the call ended before it could rule out a payment that the journal does not show.
+func (p *payment) mayHaveMissedPayment(ctx context.Context, s *state, callErr error) bool {
+	journalFailed := cause.IsJournal(callErr) && ctx.Err() == nil
+	if journalFailed && !p.checked && s.mayBeRevived() {
+		return true
+	}
+	return errors.Is(callErr, errMayBeForgotten) || p.provider.remembersLaterSend(*s)
 }

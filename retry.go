@@ -100,11 +100,11 @@ type retryRules struct {
 
 // keyUse is what has happened to the current key. Journals store this JSON.
 type keyUse struct {
-	Changes    int  `json:"changes,omitempty"`    // how many keys came before it
-	Declined   bool `json:"declined,omitempty"`   // the API answered it with an error, which it may have cached
-	Unanswered bool `json:"unanswered,omitempty"` // a send of it got no final answer
-	Spent      bool `json:"spent,omitempty"`      // it must never be sent again
-	Barred     bool `json:"barred,omitempty"`     // the API will not run it: Classify said so, or something else has used it
+	Changes    int  `json:"changes,omitempty" format:"1"`    // how many keys came before it
+	Declined   bool `json:"declined,omitempty" format:"1"`   // the API answered it with an error, which it may have cached
+	Unanswered bool `json:"unanswered,omitempty" format:"1"` // a send of it got no final answer
+	Spent      bool `json:"spent,omitempty" format:"1"`      // it must never be sent again
+	Barred     bool `json:"barred,omitempty" format:"2"`     // the API will not run it: Classify said so, or something else has used it
 }
 
 // facts are what an attempt reports to the retry table.

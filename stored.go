@@ -10,86 +10,73 @@ import (
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/finrock"
-	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/text"
 )
 
-// newestFormat is the highest version of the JSON in a Row's Data that this release reads.
-const newestFormat = 3
-
-// format returns the version in which the entry is written. It is the oldest that every
-// release reads safely, so that old and new workers can share a journal.
-func (e *storedEntry) format() int {
-	switch {
-	case e.Sender != (sender{}), len(e.Abandoned) > 0:
-		return 3
-	case len(e.HeldBy) > 0, e.Provider == providerHTTP, e.Dispute != "", e.Outdated > 0, e.Tied != nil && *e.Tied:
-		return 2
-	}
-	return 1
-}
-
 // A storedEntry is the JSON in a Row's Data. Every later release must be able to
 // read it, so a field may be added, but none may change. [state] explains the fields.
+//
+// The format tag of each field is the oldest format whose releases are safe with it. A release
+// drops the fields that it does not know, so only one that adds nothing but information may say 1.
 type storedEntry struct {
-	Format    int     `json:"format"`
-	Kind      string  `json:"kind,omitempty"`
-	Provider  string  `json:"provider"`
-	Host      string  `json:"host"`
-	Mode      string  `json:"mode,omitempty"`
-	Cluster   string  `json:"cluster,omitempty"`
-	Wallet    string  `json:"wallet,omitempty"`
-	Agent     string  `json:"agent,omitempty"`
-	Login     string  `json:"login,omitempty"`
-	Operation string  `json:"operation"`
-	Payload   []Field `json:"payload"`
-	Outcome   Outcome `json:"outcome"`
-	Mark      string  `json:"mark,omitempty"` // of the call that has the lease
+	Format    int     `json:"format" format:"1"`
+	Kind      string  `json:"kind,omitempty" format:"1"`
+	Provider  string  `json:"provider" format:"1"`
+	Host      string  `json:"host" format:"1"`
+	Mode      string  `json:"mode,omitempty" format:"1"`
+	Cluster   string  `json:"cluster,omitempty" format:"1"`
+	Wallet    string  `json:"wallet,omitempty" format:"1"`
+	Agent     string  `json:"agent,omitempty" format:"1"`
+	Login     string  `json:"login,omitempty" format:"1"`
+	Operation string  `json:"operation" format:"1"`
+	Payload   []Field `json:"payload" format:"1"`
+	Outcome   Outcome `json:"outcome" format:"1"`
+	Mark      string  `json:"mark,omitempty" format:"1"` // of the call that has the lease
 
-	Key       string        `json:"key,omitempty"`
+	Key       string        `json:"key,omitempty" format:"1"`
 	KeyUse    keyUse        `json:"key_use,omitzero"`
-	FirstSent time.Time     `json:"first_sent,omitzero"`
-	LastSent  time.Time     `json:"last_sent,omitzero"`
-	KeyLife   time.Duration `json:"key_life,omitempty"`
-	Sender    sender        `json:"sender,omitzero"`
-	Abandoned []string      `json:"abandoned,omitempty"`
-	Replaced  []string      `json:"replaced,omitempty"`
-	Outdated  int           `json:"outdated,omitempty"`
-	Tied      *bool         `json:"tied,omitempty"` // absent if the first release wrote the entry
-	Dispute   string        `json:"dispute,omitempty"`
+	FirstSent time.Time     `json:"first_sent,omitzero" format:"1"`
+	LastSent  time.Time     `json:"last_sent,omitzero" format:"1"`
+	KeyLife   time.Duration `json:"key_life,omitempty" format:"2"`
+	Sender    sender        `json:"sender,omitzero" format:"3"`
+	Abandoned []string      `json:"abandoned,omitempty" format:"3"`
+	Replaced  []string      `json:"replaced,omitempty" format:"1"`
+	Outdated  int           `json:"outdated,omitempty" format:"2"`
+	Tied      *bool         `json:"tied,omitempty" format:"2"` // absent if format 1's release wrote the entry
+	Dispute   string        `json:"dispute,omitempty" format:"2"`
 
-	Reference   string               `json:"reference,omitempty"`
-	ExplorerURL string               `json:"explorer_url,omitempty"`
-	Delivered   string               `json:"delivered,omitempty"`
-	Fee         string               `json:"fee,omitempty"`
-	NetworkCost string               `json:"network_cost,omitempty"`
-	Short       bool                 `json:"short,omitempty"`
-	Mismatch    string               `json:"mismatch,omitempty"`
-	Reply       json.RawMessage      `json:"reply,omitempty"`
-	Transaction *finrock.Transaction `json:"transaction,omitempty"`
-	Response    *storedResponse      `json:"response,omitempty"`
+	Reference   string               `json:"reference,omitempty" format:"1"`
+	ExplorerURL string               `json:"explorer_url,omitempty" format:"1"`
+	Delivered   string               `json:"delivered,omitempty" format:"1"`
+	Fee         string               `json:"fee,omitempty" format:"1"`
+	NetworkCost string               `json:"network_cost,omitempty" format:"1"`
+	Short       bool                 `json:"short,omitempty" format:"1"`
+	Mismatch    string               `json:"mismatch,omitempty" format:"1"`
+	Reply       json.RawMessage      `json:"reply,omitempty" format:"1"`
+	Transaction *finrock.Transaction `json:"transaction,omitempty" format:"1"`
+	Response    *storedResponse      `json:"response,omitempty" format:"2"`
 	Watch       storedProgress       `json:"watch,omitzero"`
-	HeldBy      []storedLookAlike    `json:"held_by,omitempty"`
-	KeyAsked    bool                 `json:"key_asked,omitempty"`
-	Dismissed   []string             `json:"dismissed,omitempty"`
+	HeldBy      []storedLookAlike    `json:"held_by,omitempty" format:"2"`
+	KeyAsked    bool                 `json:"key_asked,omitempty" format:"2"`
+	Dismissed   []string             `json:"dismissed,omitempty" format:"1"`
 
-	Note    string  `json:"note,omitempty"`
-	Stuck   bool    `json:"stuck,omitempty"`
-	Closed  bool    `json:"closed,omitempty"`
-	History []Event `json:"history,omitempty"`
+	Note    string  `json:"note,omitempty" format:"1"`
+	Stuck   bool    `json:"stuck,omitempty" format:"1"`
+	Closed  bool    `json:"closed,omitempty" format:"1"`
+	History []Event `json:"history,omitempty" format:"1"`
 }
 
 // storedProgress has the fields of [chaincheck.Progress], with their stored names.
 type storedProgress struct {
-	Decimals  int32     `json:"decimals,omitempty"`
-	Slot      uint64    `json:"slot,omitempty"`
-	Opened    bool      `json:"opened,omitempty"`
-	Lamports  uint64    `json:"lamports,omitempty"`
-	Units     uint64    `json:"units,omitempty"`
-	Signature string    `json:"signature,omitempty"`
-	Foreign   bool      `json:"foreign,omitempty"`
-	Quiet     time.Time `json:"quiet,omitzero"`
-	Height    uint64    `json:"height,omitempty"`
+	Decimals  int32     `json:"decimals,omitempty" format:"1"`
+	Slot      uint64    `json:"slot,omitempty" format:"1"`
+	Opened    bool      `json:"opened,omitempty" format:"1"`
+	Lamports  uint64    `json:"lamports,omitempty" format:"1"`
+	Units     uint64    `json:"units,omitempty" format:"1"`
+	Signature string    `json:"signature,omitempty" format:"1"`
+	Foreign   bool      `json:"foreign,omitempty" format:"1"`
+	Quiet     time.Time `json:"quiet,omitzero" format:"1"`
+	Height    uint64    `json:"height,omitempty" format:"1"`
 }
 
 // storedLookAlike has the fields of [chaincheck.LookAlike], with their stored names.
@@ -111,7 +98,7 @@ func (s *state) encode(mark string) []byte {
 		Agent:     s.account.agent,
 		Login:     s.account.login,
 		Operation: s.payload.operation,
-		Payload:   s.payload.fields(),
+		Payload:   s.payload.fields,
 		Outcome:   s.outcome,
 		Mark:      mark,
 
@@ -119,10 +106,10 @@ func (s *state) encode(mark string) []byte {
 		KeyUse:    s.keyUse,
 		FirstSent: s.firstSent,
 		LastSent:  s.lastSent,
-		KeyLife:   s.keyLife,
-		Replaced:  s.replaced,
-		Abandoned: s.abandoned,
-		Outdated:  s.outdated,
+		KeyLife:   s.transport.keyLife,
+		Replaced:  s.finrock.replaced,
+		Abandoned: s.finrock.abandonedBeside(s.reference),
+		Outdated:  s.finrock.reissuesBeforeCorrection,
 		Dispute:   s.dispute,
 
 		Reference:   s.reference,
@@ -135,8 +122,8 @@ func (s *state) encode(mark string) []byte {
 		Reply:       s.figures,
 		Transaction: s.transaction,
 		Response:    s.response,
-		Watch:       storedProgress(s.progress),
-		Dismissed:   s.dismissed[max(0, len(s.dismissed)-maxDismissed):],
+		Watch:       storedProgress(s.chain.progress),
+		Dismissed:   s.chain.dismissed[max(0, len(s.chain.dismissed)-maxDismissed):],
 
 		Note:    s.note,
 		Stuck:   s.needsPerson,
@@ -144,14 +131,14 @@ func (s *state) encode(mark string) []byte {
 		History: slices.Clone(s.history),
 	}
 	if s.account.provider == providerFinrock {
-		e.Tied = new(s.tied)
+		e.Tied = new(s.finrock.payloadLocked)
 	}
 	if s.outcome == Unknown {
-		e.Sender = s.sender
+		e.Sender = s.transport.sender
 	}
 	if s.isHeld() {
-		e.KeyAsked = s.hold.keyAsked
-		for _, l := range s.hold.lookAlikes {
+		e.KeyAsked = s.chain.hold.keyAsked
+		for _, l := range s.chain.hold.lookAlikes {
 			e.HeldBy = append(e.HeldBy, storedLookAlike(l))
 		}
 	}
@@ -175,8 +162,7 @@ func decodeState(from Journal, row Row) (state, error) {
 	switch err := json.Unmarshal(row.Data, &e); {
 	case e.Format > newestFormat:
 		fault = fmt.Sprintf("has format %d, and this release reads up to %d: upgrade payonce", e.Format, newestFormat)
-	case err != nil, e.Format < 1, e.Reference != row.Reference,
-		e.Outcome != row.Outcome && (e.Outcome != NotExecuted || row.Outcome != Unknown):
+	case err != nil, e.Format < 1, !e.agreesWith(row):
 		fault = "is corrupt, or was edited by hand"
 	default:
 		return e.state(row.ID), nil
@@ -186,6 +172,12 @@ func decodeState(from Journal, row Row) (state, error) {
 		name = named.String()
 	}
 	return state{}, cause.Journal(cause.Manualf("%s: the entry for %s %s", name, text.Printable(row.ID), fault))
+}
+
+// agreesWith reports whether the entry says the same as its row's columns.
+func (e *storedEntry) agreesWith(row Row) bool {
+	wasLeased := e.Outcome == NotExecuted && row.Outcome == Unknown
+	return e.Reference == row.Reference && (e.Outcome == row.Outcome || wasLeased)
 }
 
 // markOf returns the mark of the call that saved a row, or "" if it has none.
@@ -201,8 +193,9 @@ func (e *storedEntry) state(id string) state {
 		held.lookAlikes = append(held.lookAlikes, chaincheck.LookAlike(l))
 	}
 	return state{
-		id:   id,
-		kind: e.Kind,
+		id:    id,
+		begun: true,
+		kind:  e.Kind,
 		account: account{
 			provider: e.Provider,
 			host:     e.Host,
@@ -212,7 +205,7 @@ func (e *storedEntry) state(id string) state {
 			agent:    e.Agent,
 			login:    e.Login,
 		},
-		payload: payloadOf(e.Operation, e.Payload),
+		payload: payload{operation: e.Operation, fields: e.Payload},
 		outcome: e.Outcome,
 		result: result{
 			reference:   e.Reference,
@@ -222,23 +215,22 @@ func (e *storedEntry) state(id string) state {
 			networkCost: e.NetworkCost,
 			short:       e.Short,
 			mismatch:    e.Mismatch,
-			figures:     e.Reply,
-			transaction: e.Transaction,
-			response:    e.Response,
+			replies:     replies{figures: e.Reply, transaction: e.Transaction, response: e.Response},
 		},
-		key:         e.Key,
-		keyUse:      e.KeyUse,
-		firstSent:   e.FirstSent,
-		lastSent:    e.LastSent,
-		keyLife:     e.KeyLife,
-		progress:    chaincheck.Progress(e.Watch),
-		hold:        held,
-		dismissed:   e.Dismissed,
-		replaced:    e.Replaced,
-		abandoned:   e.Abandoned,
-		sender:      e.Sender,
-		outdated:    e.Outdated,
-		tied:        e.isTied(),
+		key:       e.Key,
+		keyUse:    e.KeyUse,
+		firstSent: e.FirstSent,
+		lastSent:  e.LastSent,
+		parts: parts{
+			chain: chainPart{progress: chaincheck.Progress(e.Watch), hold: held, dismissed: e.Dismissed},
+			finrock: finrockPart{
+				replaced:                 e.Replaced,
+				abandoned:                e.Abandoned,
+				reissuesBeforeCorrection: e.Outdated,
+				payloadLocked:            e.isTied(),
+			},
+			transport: transportPart{keyLife: e.KeyLife, sender: e.Sender},
+		},
 		dispute:     e.Dispute,
 		note:        e.Note,
 		needsPerson: e.Stuck,
@@ -247,7 +239,7 @@ func (e *storedEntry) state(id string) state {
 	}
 }
 
-// isTied returns the Tied field. The first release did not store it, and the history then tells.
+// isTied returns the Tied field. Format 1's release did not store it, and the history then tells.
 func (e *storedEntry) isTied() bool {
 	if e.Tied != nil {
 		return *e.Tied
@@ -261,48 +253,4 @@ func (e *storedEntry) isTied() bool {
 		}
 	}
 	return false
-}
-
-// fields returns the payload as it is stored, compared and shown. An operation that
-// uses to, asset, amount or position needs a case here and in [payloadOf].
-func (p payload) fields() []Field {
-	switch p.operation {
-	case knot.OpTransfer:
-		return []Field{{"To", p.to}, {"Amount", p.amount}, {"Mint", p.asset}}
-	case finrock.OpTransaction:
-		return []Field{{"Asset", p.asset}, {"Amount", p.amount}, {"Destination", p.to}}
-	case knot.OpRemoveLiquidity, knot.OpClaimRewards:
-		return append([]Field{{"PositionID", p.position}}, p.others...)
-	}
-	return p.others
-}
-
-// payloadOf is the inverse of [payload.fields].
-func payloadOf(operation string, fields []Field) payload {
-	p := payload{operation: operation}
-	switch operation {
-	case knot.OpTransfer:
-		p.to = fieldValue(fields, "To")
-		p.amount = fieldValue(fields, "Amount")
-		p.asset = fieldValue(fields, "Mint")
-	case finrock.OpTransaction:
-		p.asset = fieldValue(fields, "Asset")
-		p.amount = fieldValue(fields, "Amount")
-		p.to = fieldValue(fields, "Destination")
-	case knot.OpRemoveLiquidity, knot.OpClaimRewards:
-		p.position = fieldValue(fields, "PositionID")
-		p.others = slices.DeleteFunc(fields, func(f Field) bool { return f.Name == "PositionID" })
-	default:
-		p.others = fields
-	}
-	return p
-}
-
-func fieldValue(fields []Field, name string) string {
-	for _, f := range fields {
-		if f.Name == name {
-			return f.Value
-		}
-	}
-	return ""
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/payonce/payonce/internal/cause"
-	"github.com/payonce/payonce/internal/httpx"
 	"github.com/payonce/payonce/internal/wait"
 )
 
@@ -19,11 +18,6 @@ import (
 // two probes, over two minutes apart. Fewer would leave Knot's allowance idle, and
 // many more would queue for it until MaxElapsed had passed.
 const sweepWidth = 40
-
-// checkRecord checks a record for a caller that will send nothing, so its requests are polls.
-func (c *client) checkRecord(ctx context.Context, record Record) (*Entry, error) {
-	return c.checkOrResolve(httpx.WithPriority(ctx, httpx.Poll), record, nil)
-}
 
 // A checked is one result of a sweep.
 type checked struct {

@@ -104,9 +104,15 @@ func (s Status) Outcome() Outcome {
 //
 // Any error is an [*Error], and comes with the transaction if one is known.
 func (f *Finrock) CreateTransaction(ctx context.Context, req TransactionRequest) (*Transaction, error) {
-	s, err := f.provider.pay(ctx, transactionOrder(req))
+	s, err := f.client.pay(ctx, transactionOrder(req))
 	return publicTransaction(s.transaction, req.Record), err
 }
+
+// The names of a transaction's fields, beside [fieldAmount].
+const (
+	fieldAsset       = "Asset"
+	fieldDestination = "Destination"
+)
 
 func transactionOrder(req TransactionRequest) order {
 	asset, assetErr := text.ParseName("Asset", req.Asset)
@@ -114,7 +120,8 @@ func transactionOrder(req TransactionRequest) order {
 	destination, destinationErr := text.ParseName("Destination", req.Destination)
 	return order{
 		record:  req.Record,
-		payload: payload{operation: finrock.OpTransaction, to: destination, asset: asset, amount: value, noTagNeeded: req.NoTagNeeded},
+		payload: payload{operation: finrock.OpTransaction, fields: []Field{{fieldAsset, asset}, {fieldAmount, value}, {fieldDestination, destination}}},
+		refusal: finrock.CheckDestination(asset, destination, req.NoTagNeeded),
 		invalid: cmp.Or(assetErr, amountErr, destinationErr),
 	}
 }

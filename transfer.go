@@ -50,7 +50,7 @@ type Receipt struct {
 //
 // Any error is an [*Error], and comes with the receipt if one is known.
 func (k *Knot) Transfer(ctx context.Context, req TransferRequest) (*Receipt, error) {
-	s, err := k.client.pay(ctx, k.client.transferOrder(req))
+	s, err := k.client.pay(ctx, k.server.transferOrder(req))
 	return receiptOf(s), err
 }
 
@@ -70,7 +70,13 @@ func receiptOf(s *state) *Receipt {
 	}
 }
 
-func (k *knotClient) transferOrder(req TransferRequest) order {
+// The names of a transfer's fields, beside [fieldAmount].
+const (
+	fieldTo   = "To"
+	fieldMint = "Mint"
+)
+
+func (k *knotServer) transferOrder(req TransferRequest) order {
 	to, toErr := parseAddress("To", req.To)
 	value, amountErr := amount.Check("Amount", req.Amount)
 	mint, sentMint, mintErr := k.parseMint("Mint", req.Mint)
@@ -79,7 +85,7 @@ func (k *knotClient) transferOrder(req TransferRequest) order {
 	}
 	return order{
 		record:  req.Record,
-		payload: payload{operation: knot.OpTransfer, to: to, asset: mint, amount: value},
+		payload: payload{operation: knot.OpTransfer, fields: []Field{{fieldTo, to}, {fieldAmount, value}, {fieldMint, mint}}},
 		body:    knot.TransferBody(to, value, sentMint),
 		invalid: cause.Both(toErr, cause.Both(amountErr, mintErr)),
 	}

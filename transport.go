@@ -84,9 +84,10 @@ func WithRecord(ctx context.Context, record Record) context.Context {
 // to text. Treat any error that is not an *Error as Unknown.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	r := &roundTrip{Transport: t}
-	r.api = api{name: "the API", base: httpx.OrSharedPool(t.Base)}
+	r.api = api{name: "the API", base: httpx.OrSharedPool(t.Base), secrets: wholeRequest}
 	r.call = call{api: &r.api, onAttempt: t.Retry.OnAttempt}
 	r.call.template = req
+	r.call.isCallers = true
 
 	err := r.prepare(req)
 	if r.record != nil && t.Journal != nil {
@@ -128,6 +129,11 @@ func (r *roundTrip) callLog() callLog {
 		log.record = r.record.validID()
 	}
 	return log
+}
+
+// wholeRequest keeps all of a request out of errors, since a Transport does not know what it holds.
+func wholeRequest(a *attempt, sent []byte) httpx.Secrets {
+	return httpx.RequestSecrets(a.Request, sent, a.key)
 }
 
 // CloseIdleConnections closes those of Base, if it can.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/payonce/payonce/internal/httpx"
 	"github.com/payonce/payonce/internal/text"
@@ -16,6 +17,21 @@ const (
 	operationRequest = "request"
 	defaultWallet    = "default" // An empty name would match every other.
 )
+
+// A transportPart is what a record of a [Transport] keeps about its key.
+type transportPart struct {
+	keyLife time.Duration // how long the API remembers the key; zero if it takes none
+	sender  sender        // of the send that began the present doubt
+
+	freshKeyOn5xx bool // as in this call's style; it is not stored
+}
+
+func (t transportPart) storeIn(p *parts) { p.transport = t }
+
+func transportTerms(s *state) terms {
+	t := s.transport
+	return terms{retry: retryRules{repeatable: t.keyLife > 0, freshKeyOn5xx: t.freshKeyOn5xx}, keyLife: t.keyLife}
+}
 
 // An httpProvider pays through any API that a [Style] describes, and believes its replies.
 // Each RoundTrip has its own.
@@ -31,15 +47,20 @@ func (p *httpProvider) identify(context.Context, state) (account, error) { retur
 
 // prepare notes the key's life and the sender. A key in doubt keeps the sender that it began
 // with, and the same life or a shorter one.
-func (p *httpProvider) prepare(_ context.Context, s state, _ []byte) (request, finding, error) {
-	sender := senderOf(p.request.template, p.style, s.id)
-	if s.outcome != Unknown {
-		return p.request, finding{keyLife: p.style.keyLife(), sender: &sender}, nil
+func (p *httpProvider) prepare(_ context.Context, s state, _ order) (request, finding, error) {
+	part := transportPart{
+		keyLife:       p.style.keyLife(),
+		sender:        senderOf(p.request.template, p.style, s.id),
+		freshKeyOn5xx: p.request.rules.freshKeyOn5xx,
 	}
-	if err := sender.conflictWith(s.sender, p.style); err != nil {
-		return request{}, finding{}, err
+	if s.outcome == Unknown {
+		if err := part.sender.conflictWith(s.transport.sender, p.style); err != nil {
+			return request{}, finding{}, err
+		}
+		part.sender = s.transport.sender
+		part.keyLife = min(part.keyLife, s.transport.keyLife)
 	}
-	return p.request, finding{keyLife: min(p.style.keyLife(), s.keyLife)}, nil
+	return p.request, finding{part: part}, nil
 }
 
 func (p *httpProvider) readReply(_ state, a *attempt) finding {
@@ -49,7 +70,7 @@ func (p *httpProvider) readReply(_ state, a *attempt) finding {
 	}
 	switch acceptReplay(a); {
 	case a.ending == EndingAccepted, a.ending == EndingDuplicate:
-		paid := result{response: keepResponse(a, p.request.body)}
+		paid := result{replies: replies{response: keepResponse(a, p.request.body)}}
 		return finding{verdict: &verdict{outcome: Succeeded, result: paid}}
 	case a.Status == http.StatusConflict && !a.classified:
 		a.mayHavePaid = true // Many APIs answer a duplicate so.
@@ -77,7 +98,7 @@ func (r *roundTrip) payWithJournal(req *http.Request, invalid error) (*http.Resp
 	o := order{record: *r.record, payload: payload{operation: operationRequest}}
 	if invalid == nil {
 		p.payer.host = text.Printable(strings.ToLower(req.URL.Hostname()))
-		o.payload.others = describeRequest(req, r.call.body, &r.Style)
+		o.payload.fields = describeRequest(req, r.call.body, &r.Style)
 	}
 	c, err := r.newClient(&r.api, p)
 	o.invalid = cmp.Or(invalid, err)

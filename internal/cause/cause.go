@@ -29,12 +29,12 @@ var (
 	ErrFailed         = errors.New("failed")
 )
 
-// ErrOfACall is matched by every error that states a record's outcome.
-var ErrOfACall = errors.New("the error of a payonce call")
+// ErrHasOutcome is matched by every error that states a record's outcome.
+var ErrHasOutcome = errors.New("the error of a payonce call")
 
 var (
 	causes   = []error{ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid}
-	outcomes = []error{ErrNotExecuted, ErrOutcomeUnknown, ErrPending, ErrFailed, ErrOfACall}
+	outcomes = []error{ErrNotExecuted, ErrOutcomeUnknown, ErrPending, ErrFailed, ErrHasOutcome}
 )
 
 // Invalidf returns an [ErrInvalid]. The text begins with the name of the field at fault.
@@ -67,6 +67,10 @@ func Conflictf(format string, args ...any) error {
 type Manual string
 
 func (m Manual) Error() string { return string(m) }
+
+// ErrPossiblePayment reports evidence of what may be a record's payment.
+// While there is any, not even a manual resolution makes the record NotExecuted.
+const ErrPossiblePayment = Manual("the chain has what may be the payment")
 
 // Manualf returns a [Manual] error.
 func Manualf(format string, args ...any) error { return Manual(fmt.Sprintf(format, args...)) }
@@ -170,3 +174,13 @@ func (e *opaqueError) GoString() string { return strconv.Quote(e.text) }
 func (e *opaqueError) Is(target error) bool {
 	return !slices.Contains(outcomes, target) && errors.Is(e.err, target)
 }
+
+// Marked returns err with its text unchanged, and makes it match mark too.
+func Marked(err, mark error) error { return &markedError{err, mark} }
+
+type markedError struct {
+	error
+	mark error
+}
+
+func (e *markedError) Unwrap() []error { return []error{e.error, e.mark} }

@@ -305,7 +305,7 @@ func (q *Inquiry) ignoreIfResolving(err error) error {
 	switch {
 	case q.Claim == 0, !cause.IsManual(err), cause.IsJournal(err):
 		return err
-	case q.Claim == ClaimUnpaid && errors.Is(err, ErrPossiblePayment):
+	case q.Claim == ClaimUnpaid && errors.Is(err, cause.ErrPossiblePayment):
 		return err
 	}
 	return nil

@@ -14,10 +14,6 @@ import (
 
 // This file decides what a transaction means for a record. It does no I/O.
 
-// ErrPossiblePayment reports a transaction that may be the record's payment.
-// While there is one, not even a manual resolution makes the record NotExecuted.
-const ErrPossiblePayment = cause.Manual("the chain has what may be the payment")
-
 // A Transfer is the payment that a record asks for.
 type Transfer struct {
 	Wallet, To, Mint string
@@ -100,6 +96,9 @@ func (t *Transfer) MayBe(tx *solana.Transaction) bool {
 	return !tx.Failed && tx.SignedBy(t.Wallet) && (tx.Touches(t.To) || tx.Pays(t.To) || tx.Obscure() || t.reachesRecipient(tx))
 }
 
+// IsPaidBy reports whether tx is from the wallet to the recipient, and is what Knot could have made of the transfer.
+func (t *Transfer) IsPaidBy(tx *solana.Transaction) bool { return t.MayBe(tx) && t.Matches(tx) }
+
 // IsLookAlike reports whether tx would be taken for the payment, at whatever time it was made.
 // Where the node names no owners, a payment of the amount into the recipient's account counts.
 func (t *Transfer) IsLookAlike(tx *solana.Transaction) bool {
@@ -147,7 +146,7 @@ func (t *Transfer) Pick(unclaimed []*solana.Transaction) (*solana.Transaction, e
 	case i >= 0:
 		other := unclaimed[(i+1)%len(unclaimed)]
 		return nil, fmt.Errorf("%w, %s, but %d payments to the recipient belong to no record, %s among them",
-			ErrPossiblePayment, tx.Signature, len(unclaimed), other.Signature)
+			cause.ErrPossiblePayment, tx.Signature, len(unclaimed), other.Signature)
 	case tx.Obscure():
 		return nil, cause.Manualf("the node does not show whom %s paid", tx.Signature)
 	default:
@@ -164,7 +163,7 @@ func (r *Record) JudgeNamed(tx *solana.Transaction) (Finding, error) {
 	case !tx.SignedBy(r.Wallet):
 		return Finding{}, cause.Manualf("Knot named %s, which the wallet did not sign", tx.Signature)
 	case t != nil && tx.Obscure() && t.Mint != solana.Native:
-		return Finding{}, fmt.Errorf("%w, %s, but the node does not show whom it paid", ErrPossiblePayment, tx.Signature)
+		return Finding{}, fmt.Errorf("%w, %s, but the node does not show whom it paid", cause.ErrPossiblePayment, tx.Signature)
 	case t != nil && !t.Delivered(tx).IsPositive() && !t.Matches(tx):
 		return Finding{}, fmt.Errorf("%w: %w", cause.ErrConflict,
 			cause.Manualf("Knot named %s, which gave the recipient none of this asset: the key may have been used before", tx.Signature))

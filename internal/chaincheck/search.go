@@ -149,7 +149,7 @@ func (q *Inquiry) recognise(ctx context.Context, unclaimed []*solana.Transaction
 			return Finding{}, fmt.Errorf("dating the payment %s: %w", payment.Signature, err)
 		}
 		return Finding{}, fmt.Errorf("%w, %s, but the node does not show when it was made (%v); another node may be able to",
-			ErrPossiblePayment, payment.Signature, err.Error())
+			cause.ErrPossiblePayment, payment.Signature, err.Error())
 	}
 	if q.isFarFromSend(made) {
 		return Finding{}, cause.Manualf("the chain has a payment like this one, %s, but it was made at %s, far from this record's send",

@@ -53,7 +53,7 @@ var rules = []rule{
 	},
 	{
 		"a key in doubt stops after 23 hours", brokenPromise, "TrustAPI",
-		"state.go", "life / 24 * 23", "life * 100",
+		"gate.go", "t.keyLife / 24 * 23", "t.keyLife * 100",
 	},
 	{
 		"only a failed transaction is re-issued", brokenPromise, "Finrock",
@@ -93,7 +93,7 @@ var rules = []rule{
 	},
 	{
 		"lanes", brokenPromise, "SolanaRPC",
-		"state.go", `s.account.cluster + " " + s.account.wallet + " " + s.payload.to`, "s.payload.to + s.id",
+		"knot_chain.go", `" " + s.payload.value(fieldTo)`, "s.id",
 	},
 	{
 		"one record for each signature", brokenPromise, "SolanaRPC",
@@ -101,7 +101,7 @@ var rules = []rule{
 	},
 	{
 		"NotExecuted is not on a person's word alone", brokenPromise, "SolanaRPC",
-		"resolve.go", "\tif record.needsCheck() {", "\tif resolution != nil && record.outcome == Unknown {\n\t\trecord.apply(resolution.accept(result{}))\n\t} else if record.needsCheck() {",
+		"check.go", "\tcase record.needsCheck():", "\tcase resolution != nil && record.outcome == Unknown:\n\t\trecord.apply(resolution.accept(result{}))\n\tcase record.needsCheck():",
 	},
 	{
 		"the wallet's SOL is a witness", brokenPromise, "badHistory,cancelsToken",
@@ -129,7 +129,7 @@ var rules = []rule{
 	},
 	{
 		"the journal is asked each time who has a signature", brokenPromise, "rollbacks",
-		"knot_chain_check.go", "\towner, err := p.ownerOf(ctx, signature)\n", rememberOwners,
+		"knot_chain_check.go", "\towner, err := p.records.ownerOf(ctx, signature)\n", rememberOwners,
 	},
 	{
 		"a candidate that cannot be read holds the record", brokenPromise, "rollbacks,badHistory",
@@ -165,7 +165,7 @@ var rules = []rule{
 	},
 	{
 		"a write with no key is never repeated", brokenPromise, "Transport",
-		"state.go", "case s.outcome != Unknown || expiry.IsZero():", "case s.outcome != Unknown || expiry.IsZero() || expiry.Equal(s.firstSent):",
+		"gate.go", "case s.outcome == NotExecuted:", "case s.outcome == NotExecuted, !t.retry.repeatable:",
 	},
 	{
 		"Classify never clears doubt", brokenPromise, "Transport",
@@ -185,7 +185,7 @@ var rules = []rule{
 	},
 	{
 		"earlier transactions are read before another re-issue", brokenPromise, "Finrock",
-		"finrock.go", "for _, id := range s.otherTransactions() {", "for _, id := range s.otherTransactions()[:0] {",
+		"finrock.go", "range otherTransactions(s) {", "range otherTransactions(s)[:0] {",
 	},
 	{
 		"Wait ends only at a final status", brokenPromise, "Finrock",
@@ -217,23 +217,23 @@ var rules = []rule{
 	},
 	{
 		"a journal that cannot be read makes the outcome Unknown", brokenPromise, "",
-		"report.go", "\t\town.outcome = Unknown\n\t\tif !cause", "\t\town.outcome = NotExecuted\n\t\tif !cause",
+		"report.go", "anything.\n\t\treturn told(Unknown,", "anything.\n\t\treturn told(NotExecuted,",
 	},
 	{
 		"a call that saved nothing asks the journal", brokenPromise, "",
-		"report.go", "record, err = p.reread(ctx, err)", "record = cmp.Or(record, &leasedRecord{state: state{outcome: NotExecuted}})",
+		"report.go", "record = &leasedRecord{}", "record = &leasedRecord{state: state{outcome: NotExecuted}, released: true}",
 	},
 	{
 		"a send that the journal has lost is not reported as none", brokenPromise, "rollbacks",
-		"report.go", "case own.claimed && own.outcome != NotExecuted:", "case false:",
+		"report.go", "k.own != k.journal && k.ownIsNewer()", "false",
 	},
 	{
 		"a search that failed is not reported as no payment", brokenPromise, "rollbacks",
-		"report.go", "s.outcome == NotExecuted && p.mayBeForgotten(s, err)", "false",
+		"report.go", "errors.Is(callErr, errMayBeForgotten) || p.provider.remembersLaterSend(*s)", "false",
 	},
 	{
 		"a journal's fault does not hide a revived transaction", brokenPromise, "Finrock",
-		"report.go", "ctx.Err() == nil && stored.mayBeRevived()", "false",
+		"report.go", "!p.checked && s.mayBeRevived()", "false",
 	},
 }
 
@@ -241,7 +241,7 @@ var rules = []rule{
 const rememberOwners = `
 	var owner Row
 	_, err := p.accounts.Get(ctx, signature, func() (_ account, err error) {
-		if owner, err = p.ownerOf(ctx, signature); err == nil && owner.ID == "" {
+		if owner, err = p.records.ownerOf(ctx, signature); err == nil && owner.ID == "" {
 			err = ErrNotFound
 		}
 		return account{}, err

@@ -1,0 +1,158 @@
+package payonce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/httpx"
+	"github.com/payonce/payonce/internal/wait"
+)
+
+// This file settles records from evidence, and never sends.
+
+// checkEvidence applies all that the provider can find out about a record. If that leaves
+// the record in doubt, it returns nil only if sending the record again can settle it.
+func (c *client) checkEvidence(ctx context.Context, record *leasedRecord) error {
+	err := followFindings(ctx, record, func(s state) (finding, error) { return c.provider.check(ctx, s) })
+	if err != nil || record.outcome != Unknown || record.isBlank() {
+		return err
+	}
+	return sendError(&record.state, record.terms(), time.Now())
+}
+
+// followFindings applies each finding that next returns, and journals it before
+// asking for more. The last finding is saved when the record is released.
+func followFindings(ctx context.Context, record *leasedRecord, next func(state) (finding, error)) error {
+	// A proof takes minutes, so the record is claimed before it starts.
+	for save := record.terms().retry.needsProof; ; save = true {
+		if save {
+			if err := saveProgress(ctx, record); err != nil {
+				return err
+			}
+		}
+		found, err := next(record.state)
+		if record.apply(found); err != nil || !found.more {
+			return err
+		}
+	}
+}
+
+// saveProgress saves a record in the middle of its check. If another record has its reference,
+// that is dropped. The check can go on only for a record with a lane, whose payment can be found without one.
+func saveProgress(ctx context.Context, record *leasedRecord) error {
+	err := record.save(ctx)
+	lostReference := errors.Is(err, errReferenceTaken) && !cause.IsJournal(err)
+	if lostReference && record.terms().lane != "" {
+		return nil
+	}
+	return err
+}
+
+// checkRecord checks a record for a caller that will send nothing, so its requests are polls.
+func (c *client) checkRecord(ctx context.Context, record Record) (*Entry, error) {
+	return c.checkOrResolve(httpx.WithPriority(ctx, httpx.Poll), record, nil)
+}
+
+// checkOrResolve checks a record's evidence and then, if there is one, applies a manual resolution.
+func (c *client) checkOrResolve(ctx context.Context, record Record, resolution *Resolution) (*Entry, error) {
+	err := cmp.Or(requireJournal(c.journal), record.validate())
+	if err == nil && resolution != nil {
+		err = resolution.clean()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("payonce: %w", err)
+	}
+	return c.review(ctx, record,
+		func(ctx context.Context, r *leasedRecord) error { return c.admitToCheck(ctx, r, resolution != nil) },
+		func(ctx context.Context, r *leasedRecord) (note, err error) {
+			return c.checkAndResolve(ctx, r, resolution)
+		})
+}
+
+// review runs work on a record for a call that sends nothing, and returns the record's entry afterwards.
+// The entry keeps work's note, which says what is wrong with the record. The caller gets work's error.
+func (c *client) review(ctx context.Context, record Record,
+	admit func(context.Context, *leasedRecord) error,
+	work func(context.Context, *leasedRecord) (note, err error),
+) (*Entry, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.api.policy.MaxElapsed, cause.ErrMaxElapsed)
+	defer cancel()
+	id := record.SequenceID()
+	var note, callErr error
+	err := c.withRecord(ctx, id, func(r *leasedRecord) error { return admit(ctx, r) }, func(r *leasedRecord) error {
+		if note, callErr = work(ctx, r); errors.Is(callErr, errRaced) {
+			return callErr
+		}
+		return note
+	})
+	if err == note { //nolint:errorlint // The record was released with nothing added to the note.
+		err = callErr
+	}
+	return c.entryAfter(ctx, id, err)
+}
+
+// entryAfter reads a record once a call on it has ended with callErr, even if ctx has ended too.
+func (j reader) entryAfter(ctx context.Context, id string, callErr error) (*Entry, error) {
+	ctx, cancel := wait.Detach(ctx, rereadTimeout)
+	defer cancel()
+	entry, err := lookup(ctx, j.journal, ByID, id)
+	if callErr != nil {
+		return entry, fmt.Errorf("payonce: %s: %w", id, callErr)
+	}
+	return entry, err
+}
+
+// checkAndResolve checks a record, and applies the resolution if there is one. It returns as the work of [client.review] does.
+func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, resolution *Resolution) (note, err error) {
+	switch {
+	case record.needsCheck():
+		note = c.checkEvidence(ctx, record)
+	case record.terms().mayChange:
+		_ = c.checkEvidence(ctx, record) // The provider may dispute a payment, but an outage must not hide one.
+	}
+	if note != nil && !isLeftToPerson(note, resolution != nil) {
+		return note, note
+	}
+
+	// From here the note can only say that a person is needed. The entry shows that, and it does not fail this call.
+	switch {
+	case resolution != nil:
+		err = c.resolve(ctx, record, *resolution)
+	case record.dispute != "":
+		err = record.mismatchError()
+	}
+	switch {
+	case record.outcome.settled():
+		return nil, err
+	case errors.Is(err, cause.ErrPossiblePayment): // This finding is newer.
+		return err, err
+	}
+	return note, err
+}
+
+// isLeftToPerson reports whether a check ended because only a person can get further.
+func isLeftToPerson(checkErr error, resolving bool) bool {
+	if cause.IsJournal(checkErr) {
+		return false
+	}
+	return cause.IsManual(checkErr) || resolving && errors.Is(checkErr, errEvidenceUnread)
+}
+
+// admitToCheck refuses a record that this client cannot check, or cannot resolve now.
+func (c *client) admitToCheck(ctx context.Context, record *leasedRecord, resolving bool) error {
+	if record.isBlank() {
+		return ErrNotFound
+	}
+	if err := c.account.exactConflictWith(record.account); err != nil {
+		return err
+	}
+	if resolving && record.isBusy() {
+		return fmt.Errorf("%w: a worker holds the record", ErrBlocked)
+	}
+	payer, err := c.provider.identify(ctx, record.state)
+	return cmp.Or(err, payer.exactConflictWith(record.account))
+}
