@@ -148,7 +148,8 @@ func (a *attempt) describeFailure(from *api, sent []byte) error {
 	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests, statusClientClosed:
 		e.Transient = true
 	default:
-		e.Transient = a.mayHavePaid || unusable != nil || !isNeverRetried(a.ending)
+		provesNothing := a.mayHavePaid || unusable != nil
+		e.Transient = provesNothing || !isNeverRetried(a.ending)
 	}
 	if a.liftsAfter > 0 {
 		e.Transient = true
@@ -320,22 +321,22 @@ var errWebPage = errors.New("it is a web page, which a proxy may have written in
 
 // readFacts works out how an attempt ended.
 func (c *call) readFacts(a *attempt) {
-	passesOnUnread := c.isCallers && c.rules.read && a.Status < http.StatusBadRequest
-	if !passesOnUnread {
+	isCallersRead := c.isCallers && c.rules.read // Its reply is passed on unread, unless it is an error.
+	if !isCallersRead || a.Status >= http.StatusBadRequest {
 		a.Decompress()
 	}
 	a.facts = classify(c.retry, &a.Exchange)
-	isWebPage := a.ending == EndingAccepted && !c.rules.read && a.IsWebPage()
+	isAcceptedWrite := a.ending == EndingAccepted && !c.rules.read
 
 	var said Ending
 	switch {
-	case c.classify == nil || a.Response == nil || a.Err != nil:
+	case c.classify == nil, !a.IsWhole():
 	case a.Undecodable: // It may be one that Classify would have called a duplicate.
 		a.garbled = true
 	default:
 		said = c.classify(a.Status, a.Response.Header, a.Body)
 	}
-	if isWebPage && said != EndingAccepted {
+	if isAcceptedWrite && said != EndingAccepted && a.IsWebPage() {
 		a.reject(errWebPage)
 	} else {
 		a.facts = a.reclassify(a.Status, said)

@@ -18,8 +18,11 @@ import (
 // the record in doubt, it returns nil only if sending the record again can settle it.
 func (c *client) checkEvidence(ctx context.Context, record *leasedRecord) error {
 	err := followFindings(ctx, record, func(s state) (finding, error) { return c.provider.check(ctx, s) })
-	if err != nil || record.outcome != Unknown || record.isBlank() {
+	if err != nil {
 		return err
+	}
+	if record.outcome != Unknown || record.isBlank() {
+		return nil
 	}
 	return sendError(&record.state, record.terms(), time.Now())
 }
@@ -136,10 +139,13 @@ func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, reso
 
 // isLeftToPerson reports whether a check ended because only a person can get further.
 func isLeftToPerson(checkErr error, resolving bool) bool {
-	if cause.IsJournal(checkErr) {
+	switch {
+	case cause.IsJournal(checkErr):
 		return false
+	case resolving && errors.Is(checkErr, errEvidenceUnread):
+		return true
 	}
-	return cause.IsManual(checkErr) || resolving && errors.Is(checkErr, errEvidenceUnread)
+	return cause.IsManual(checkErr)
 }
 
 // admitToCheck refuses a record that this client cannot check, or cannot resolve now.

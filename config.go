@@ -2,6 +2,7 @@ package payonce
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/rsa"
 	"fmt"
 	"log/slog"
@@ -73,7 +74,7 @@ func hostOf(rawURL string) string {
 // parseURL reads a configured URL. Its errors never repeat it, as it may hold a key.
 func parseURL(field, rawURL string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(u.RawQuery, " ") {
+	if err != nil || !httpx.IsWebURL(u) || strings.Contains(u.RawQuery, " ") {
 		return nil, cause.InvalidField(field, "it must be an http or https URL with a host")
 	}
 	return u, nil
@@ -123,16 +124,29 @@ func finrockAuth(cfg FinrockConfig) (*finrock.Auth, error) {
 		auth.Token, err = parseCredential("Token", cfg.Token)
 		return auth, err
 	}
-	if public, ok := auth.Key.Public().(*rsa.PublicKey); !ok || public.N == nil || public.N.BitLen() < minRSABits {
+	if rsaBits(auth.Key) < minRSABits {
 		return nil, cause.InvalidField("PrivateKey", "it must be an RSA key of %d bits or more", minRSABits)
 	}
 	return auth, nil
 }
 
+// rsaBits returns the size of an RSA key, and zero for any other.
+func rsaBits(key crypto.Signer) int {
+	if public, ok := key.Public().(*rsa.PublicKey); ok && public.N != nil {
+		return public.N.BitLen()
+	}
+	return 0
+}
+
 // parseCredential returns a token or key as a header needs it, however it was pasted.
 func parseCredential(field, value string) (string, error) {
 	value = text.Trim(value)
-	if scheme, rest, ok := strings.Cut(value, " "); scheme == "Bearer" || ok && (strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Token")) {
+	scheme, rest, hasSpace := strings.Cut(value, " ")
+	isScheme := strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Token")
+	switch {
+	case value == "Bearer": // An empty variable leaves only the scheme.
+		value = ""
+	case hasSpace && isScheme:
 		value = strings.TrimSpace(rest)
 	}
 	switch {

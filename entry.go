@@ -34,7 +34,7 @@ type Entry struct {
 	ExplorerURL string          // shows the Reference. Only Outcome says whether that paid
 	Delivered   decimal.Decimal // by a transfer that Succeeded
 
-	// Fee and NetworkCost are as in [Receipt]. They are zero where they are not known, as in entries of the first release.
+	// Fee and NetworkCost are as in [Receipt]. They are zero where they are not known.
 	Fee, NetworkCost decimal.Decimal
 
 	// These are of a Finrock transaction, as in [Transaction].
@@ -88,7 +88,7 @@ type Event struct {
 	Closed bool `json:"closed,omitempty"`
 }
 
-func (e Event) resolvedAsUnpaid() bool { return e.By != "" && !e.Closed && e.Outcome == NotExecuted }
+func (e Event) isResolution() bool { return e.By != "" && !e.Closed }
 
 // Lookup returns a record's entry, or [ErrNotFound] if this journal never saw it.
 // Only the sequence id counts: Record{ID: "payout-1"} finds Record{Kind: "payout", ID: "1"}.

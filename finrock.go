@@ -59,7 +59,8 @@ func (p *finrockProvider) isOfHost(s state) bool {
 func (p *finrockProvider) identify(ctx context.Context, s state) (account, error) {
 	payer := p.payer
 	known := cmp.Or(s.reference, s.finrock.lastReplaced())
-	if known == "" || s.account.wallet == payer.wallet || !p.isOfHost(s) {
+	hasOtherName := p.isOfHost(s) && s.account.wallet != payer.wallet
+	if known == "" || !hasOtherName {
 		return payer, nil
 	}
 	switch _, err := p.get(ctx, known); {
@@ -118,7 +119,8 @@ func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, er
 // the request already: only sending it again can settle such a record.
 func (p *finrockProvider) prepare(_ context.Context, s state, o order) (request, finding, error) {
 	mayHaveArrived := s.outcome != NotExecuted || s.finrock.payloadLocked
-	if o.refusal != nil && (!mayHaveArrived || p.records.journal == nil) {
+	mustResend := mayHaveArrived && p.records.journal != nil
+	if o.refusal != nil && !mustResend {
 		return request{}, finding{}, o.refusal
 	}
 	id := currentSequenceID(s)
@@ -136,7 +138,7 @@ func (p *finrockProvider) readReply(s state, a *attempt) finding {
 		return finding{}
 	}
 	tx, err := readTransaction(a)
-	if err == nil && tx.SequenceID != "" && tx.SequenceID != a.key {
+	if err == nil && cmp.Or(tx.SequenceID, a.key) != a.key {
 		err = fmt.Errorf("it is about another sequence_id, %s", tx.SequenceID)
 	}
 	if err != nil {

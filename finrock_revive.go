@@ -112,11 +112,13 @@ func observeCurrent(s state, tx *finrock.Transaction) finding {
 	found := finding{verdict: &verdict{outcome: outcome, result: seen}}
 
 	sameStatus := s.transaction != nil && s.transaction.Status == tx.Status
-	if sameStatus && s.outcome == outcome && s.mismatch == seen.mismatch {
+	sameVerdict := s.outcome == outcome && s.mismatch == seen.mismatch
+	if sameStatus && sameVerdict {
 		return found
 	}
 	found.verdict.event.Why = fmt.Sprintf("Finrock shows %s as %s", tx.ID, tx.Status)
-	if s.closed && s.outcome != outcome && outcome != Failed { // The person may have refunded it.
+	movedOn := outcome != s.outcome && outcome != Failed
+	if s.closed && movedOn { // The person may have refunded it.
 		found.dispute = new(fmt.Sprintf("the record was closed as %v, and Finrock has since shown its transaction %s as %s", s.outcome, tx.ID, tx.Status))
 	}
 	return found

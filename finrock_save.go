@@ -114,19 +114,29 @@ func (saved savedTransaction) named() Record {
 
 // hasMovedOnFrom reports whether tx has failed, and no longer decides its record's outcome.
 func (saved savedTransaction) hasMovedOnFrom(tx *finrock.Transaction) bool {
-	return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID
+	if saved.record == nil {
+		return false
+	}
+	return hasFailed(tx) && saved.record.reference != tx.ID
 }
 
 // report returns what Wait says about a final transaction. advice is empty where the outcome's own will do.
 func (saved savedTransaction) report(tx *finrock.Transaction) (outcome Outcome, advice string, err error) {
 	s := saved.record
 	switch {
+	case s == nil:
+		return saved.reportAlone(tx)
 	case saved.hasMovedOnFrom(tx):
 		return s.outcome, "", cmp.Or(s.mismatchError(), awaitedReissueError(*s, tx))
-	case s != nil && (s.outcome == Succeeded || isCurrent(*s, tx)):
+	case s.outcome == Succeeded, isCurrent(*s, tx):
 		return s.outcome, "", s.problem()
-	case s != nil:
-		return Status(tx.Status).Outcome(), "", cmp.Or(s.mismatchError(), transactionError(tx))
+	}
+	return Status(tx.Status).Outcome(), "", cmp.Or(s.mismatchError(), transactionError(tx))
+}
+
+// reportAlone is report for a transaction whose record was not found.
+func (saved savedTransaction) reportAlone(tx *finrock.Transaction) (outcome Outcome, advice string, err error) {
+	switch {
 	case !hasFailed(tx):
 		return Status(tx.Status).Outcome(), "", cmp.Or(saved.conflict, transactionError(tx))
 	case saved.nameless: // The journal has only a record's current transaction as its reference.

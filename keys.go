@@ -52,7 +52,10 @@ func isUUID(s string) bool { return uuid.Validate(s) == nil }
 
 func (r Record) validate() error {
 	outsideKind := func(c rune) bool {
-		return c > unicode.MaxASCII || c != '_' && !unicode.IsLetter(c) && !unicode.IsDigit(c)
+		if c > unicode.MaxASCII {
+			return true
+		}
+		return c != '_' && !unicode.In(c, unicode.Letter, unicode.Digit)
 	}
 	switch size := len(r.SequenceID()); {
 	case r.ID == "":

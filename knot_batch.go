@@ -208,7 +208,7 @@ func (b *batchRun) payRow(ctx context.Context, to recipient, row int) TransferRe
 		if b.running.Err() != nil {
 			return b.unreached(ctx, row, o)
 		}
-		mayPostpone := calls == 1 && len(to.rows) == 1 && b.client.account.mode == modeChain
+		mayPostpone := calls == 1 && b.mayWaitForOthers(to)
 		s, err := b.callRow(ctx, o, to, mayPostpone)
 		result := TransferResult{b.rows[row], receiptOf(s), err}
 
@@ -262,9 +262,8 @@ func (b *batchRun) callRow(ctx context.Context, o order, to recipient, mayPostpo
 	return b.client.pay(ctx, o)
 }
 
-// A batch ends with minutes of idle allowance, while its last doubts wait for their
-// proofs. So near the end, earlier doubts leave their probes and second sends until
-// then, and the rows that were never sent go first.
+// Near the end, rows that were never sent go before rows in doubt. A batch ends with minutes
+// of idle allowance while its last proofs run, and the postponed rows use that time.
 const (
 	// postponeAfter is how long after its send has ended a row is postponed. By
 	// then a payment would be final, and a proof has begun but not yet probed.
@@ -272,6 +271,11 @@ const (
 	// lastStretch is how many unsent recipients count as near the end. It keeps a doubt from waiting over a quarter of an hour.
 	lastStretch = 450
 )
+
+// mayWaitForOthers reports whether a recipient's row can need a proof, and keeps no other row waiting meanwhile.
+func (b *batchRun) mayWaitForOthers(to recipient) bool {
+	return len(to.rows) == 1 && b.client.account.mode == modeChain
+}
 
 func (b *batchRun) isNearTheEnd() bool {
 	unsent := b.unsent.Load()

@@ -98,7 +98,10 @@ func (p *chainProvider) identify(ctx context.Context, s state) (account, error) 
 		}
 		return p.accountOf(ctx, token)
 	}
-	if err != nil || s.account.mode != modeChain || p.isLogin(s.account.login, token) {
+	if err != nil || s.account.mode != modeChain { // There is nothing to compare.
+		return p.account, nil
+	}
+	if p.isLogin(s.account.login, token) {
 		return p.account, nil
 	}
 	if payer, err := p.accountOf(ctx, token); err == nil {
@@ -232,7 +235,8 @@ func (p *chainProvider) readReply(s state, a *attempt) finding {
 		accepted = v.result
 		a.unconfirmed = v.outcome == Pending
 	}
-	if a.answered() && (a.mayHavePaid || a.unconfirmed) {
+	needsCheck := a.mayHavePaid || a.unconfirmed
+	if needsCheck && a.answered() {
 		progress := s.chain.progress
 		progress.Quiet = time.Now().UTC()
 		progress.Signature = accepted.reference

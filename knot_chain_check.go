@@ -25,6 +25,19 @@ func (p *chainProvider) check(ctx context.Context, s state) (finding, error) {
 	return found, err
 }
 
+// glance is the part of check that does not wait, and asks nothing of Knot.
+func (p *chainProvider) glance(ctx context.Context, s state) (finding, error) {
+	if s.isHeld() {
+		return p.reviewHold(ctx, s)
+	}
+	inquiry := chaincheck.Inquiry{Record: chainRecord(s), Chain: p.chain, IsClaimed: p.claimedByOthers(s)}
+	next, err := inquiry.FindPayment(ctx)
+	if next.Verdict != chaincheck.Paid {
+		return finding{}, err
+	}
+	return conclude(Succeeded, resultOfPayment(s, next.Payment), next.Why), nil
+}
+
 // inquire runs package chaincheck on a record, and translates what it finds.
 // With a claim, expired reports that nothing more can land.
 func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.Claim) (found finding, expired bool, err error) {
@@ -139,7 +152,7 @@ func (p *chainProvider) probeKey(ctx context.Context, s state, key string) (chai
 	req.keyHeader = idempotencyHeader
 	req.token = p.tokenFor(s.account)
 	req.readReply = func(a *attempt) {
-		if fromKnot = knot.IsOwnError(a.Body); a.Response == nil || a.Err != nil {
+		if fromKnot = knot.IsOwnError(a.Body); !a.IsWhole() {
 			return
 		}
 		var err error

@@ -93,32 +93,34 @@ func (p *chainProvider) search(ctx context.Context, s state) (finding, error) {
 	if err != nil {
 		return finding{}, err
 	}
-	lookAlikes, err := p.findLookAlikesOutsideLane(ctx, s, snapshot, p.lookAlikeFilter(s))
-	if len(lookAlikes) == 0 {
-		return finding{}, err
-	}
-	return holdBy(s, snapshot, lookAlikes), nil
+	return p.searchOutsideLane(ctx, s, snapshot, p.lookAlikeFilter(s))
 }
 
-// findLookAlikesOutsideLane is findLookAlikes for a record that does not have its lane.
-// A single look-alike does not count if it may be the payment of the record that has,
-// unless that record needs a person: then nothing shows whose the payment is.
-func (p *chainProvider) findLookAlikesOutsideLane(ctx context.Context, s state, snapshot *chaincheck.Snapshot, filter chaincheck.LookAlikeFilter) ([]chaincheck.LookAlike, error) {
+// searchOutsideLane is search with a snapshot that has been read. A single look-alike does not count if it may
+// be the payment of the record that has the lane, unless that record needs a person: then nothing shows whose it is.
+func (p *chainProvider) searchOutsideLane(ctx context.Context, s state, snapshot *chaincheck.Snapshot, filter chaincheck.LookAlikeFilter) (finding, error) {
 	found, err := p.findLookAlikes(ctx, snapshot, filter)
 	if len(found) == 0 {
-		return nil, err
+		return finding{}, err
 	}
 	other, err := p.records.peek(ctx, ByLane, s.terms().lane)
 	if err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, fmt.Errorf("%w: %w", errSearchFailed, err)
+		return finding{}, fmt.Errorf("%w: %w", errSearchFailed, err)
 	}
 	// A record may have claimed its payment, and left the lane, since the search. After an error they all still count.
 	found, _ = p.chain.StillHolding(ctx, snapshot.Transfer, found, filter)
-	mayClaimOne := other != nil && !other.needsPerson
-	if mayClaimOne && len(found) == 1 && p.chain.MayHavePaid(chainRecord(*other), found[0]) {
-		return nil, nil
+	if len(found) == 0 || p.mayClaimAll(other, found) {
+		return finding{}, nil
 	}
-	return found, nil
+	return holdBy(s, snapshot, found), nil
+}
+
+// mayClaimAll reports whether the check of another record, which may be nil, can account for the look-alikes.
+func (p *chainProvider) mayClaimAll(other *state, found []chaincheck.LookAlike) bool {
+	if other == nil || other.needsPerson {
+		return false
+	}
+	return len(found) == 1 && p.chain.MayHavePaid(chainRecord(*other), found[0])
 }
 
 // holdBy returns the finding that holds a record.
@@ -128,24 +130,29 @@ func holdBy(s state, snapshot *chaincheck.Snapshot, lookAlikes []chaincheck.Look
 	return found
 }
 
-// checkHold releases a held record, or settles it if Knot shows that a look-alike is
-// its payment. Otherwise the error says what holds it.
-func (p *chainProvider) checkHold(ctx context.Context, s state) (finding, error) {
-	t := chainRecord(s).Transfer
-	still, err := p.chain.StillHolding(ctx, t, s.chain.hold.lookAlikes, p.lookAlikeFilter(s))
+// reviewHold drops the look-alikes that can no longer be a held record's, and releases the record if none is left.
+func (p *chainProvider) reviewHold(ctx context.Context, s state) (finding, error) {
+	still, err := p.chain.StillHolding(ctx, chainRecord(s).Transfer, s.chain.hold.lookAlikes, p.lookAlikeFilter(s))
 	if len(still) == 0 {
 		found := conclude(NotExecuted, result{}, "it is released, because none of the payments that held it can be its own")
 		found.part = s.chain.withHold(hold{})
 		return found, nil
 	}
-	found := finding{part: s.chain.withHold(hold{lookAlikes: still, keyAsked: s.chain.hold.keyAsked})}
-	switch {
-	case cause.IsJournal(err):
+	if err != nil && !cause.IsJournal(err) {
+		err = fmt.Errorf("%w: %w", errUnreadLookAlike, err)
+	}
+	return finding{part: s.chain.withHold(hold{lookAlikes: still, keyAsked: s.chain.hold.keyAsked})}, err
+}
+
+// checkHold releases a held record, or settles it if Knot shows that a look-alike is
+// its payment. Otherwise the error says what holds it.
+func (p *chainProvider) checkHold(ctx context.Context, s state) (finding, error) {
+	found, err := p.reviewHold(ctx, s)
+	if s.apply(found); err != nil || !s.isHeld() {
 		return found, err
-	case err != nil:
-		return found, fmt.Errorf("%w: %w", errUnreadLookAlike, err)
-	case !s.chain.hold.keyAsked:
-		payment, key, err := p.paymentUnderKey(ctx, s, t)
+	}
+	if !s.chain.hold.keyAsked {
+		payment, key, err := p.paymentUnderKey(ctx, s, chainRecord(s).Transfer)
 		if err != nil {
 			return found, err
 		}
@@ -156,9 +163,9 @@ func (p *chainProvider) checkHold(ctx context.Context, s state) (finding, error)
 			found.key = key
 			return found, nil
 		}
-		found.part = s.chain.withHold(hold{lookAlikes: still, keyAsked: true})
+		s.chain.hold.keyAsked = true
 	}
-	return found, heldError(still)
+	return finding{part: s.chain}, heldError(s.chain.hold.lookAlikes)
 }
 
 // maxKeysAsked limits how many of a held record's keys are probed.

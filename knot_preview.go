@@ -92,7 +92,7 @@ func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, err
 	}
 
 	run := &previewRun{chainProvider: chain, client: k.client, policy: policy}
-	run.search = chaincheck.NewSharedSearch(len(rows), chain.claimedByOthers(state{}))
+	run.shared = chaincheck.NewSharedSearch(len(rows), chain.claimedByOthers(state{}))
 
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(parallelPreviews)
@@ -114,7 +114,7 @@ type previewRun struct {
 	*chainProvider
 	client *client
 	policy *Policy
-	search *chaincheck.SharedSearch // without it, each row would look up all of its recipient's earlier payments
+	shared *chaincheck.SharedSearch // without it, each row would look up all of its recipient's earlier payments
 }
 
 // A previewRow is a row of a plan while it is worked out.
@@ -191,33 +191,31 @@ func (p *previewRun) previewRecord(ctx context.Context, row *previewRow) (s stat
 		return s, false, err
 	}
 
+	var checkErr error
+	if s.needsCheck() {
+		var found finding
+		found, checkErr = p.glance(ctx, s)
+		s.apply(found)
+	}
+	row.outcome = s.outcome
 	switch {
 	case s.outcome == NotExecuted:
 		s.startOver(row.Request.Record.Kind, payer, o.payload)
 		return s, true, nil
+	case s.outcome == Succeeded:
+		row.Paid = true
+		row.Fee = amount.Parse(s.fee)
+		row.problem = s.problem()
+		return s, false, nil
 	case s.isHeld():
-		return s, true, nil
-	case s.outcome != Succeeded:
-		// The record is in doubt, or on its way. One look shows whether it has been paid.
-		inquiry := chaincheck.Inquiry{Record: chainRecord(s), Chain: p.chain, IsClaimed: p.claimedByOthers(s)}
-		found, err := inquiry.FindPayment(ctx)
-		switch {
-		case found.Verdict == chaincheck.Paid:
-			s.result = resultOfPayment(s, found.Payment)
-		case s.needsPerson:
-			row.problem = cause.Manual(s.note)
-			return s, false, nil
-		case cause.IsManual(err) && !cause.IsJournal(err):
-			return s, true, nil // Knot's key may still settle it.
-		default:
-			return s, err == nil, err
-		}
+		return s, true, checkErr
+	case s.needsPerson:
+		row.problem = cause.Manual(s.note)
+		return s, false, nil
+	case isLeftToPerson(checkErr, false):
+		return s, true, nil // Knot's key may still settle it.
 	}
-	row.outcome = Succeeded
-	row.Paid = true
-	row.Fee = amount.Parse(s.fee)
-	row.problem = s.mismatchError()
-	return s, false, nil
+	return s, true, checkErr
 }
 
 // previewSend runs the checks before a send on a row that is still open.
@@ -232,28 +230,28 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 	t := snapshot.Transfer
 	needs := &rowNeeds{to: t.To, mint: t.Mint, cost: snapshot.Cost(rent), rent: rent, opensAccount: snapshot.OpensAccount(), funds: snapshot.Funds()}
 	row.Fee = needs.cost.Fee
-	if s.outcome != NotExecuted && !s.isHeld() { // A check must not hide a payment that may be on its way.
+
+	if s.outcome == NotExecuted {
+		filter := p.lookAlikeFilter(s)
+		filter.Shared = p.shared
+		found, err := p.searchOutsideLane(ctx, s, snapshot, filter)
+		if err != nil {
+			return err
+		}
+		s.apply(found)
+	}
+	row.outcome = s.outcome
+	switch lookAlikes := s.chain.hold.lookAlikes; {
+	case slices.ContainsFunc(lookAlikes, func(l chaincheck.LookAlike) bool { return l.Unread }):
+		return errUnreadLookAlike
+	case s.isHeld():
+		row.problem = heldError(lookAlikes)
+		return nil
+	case s.outcome != NotExecuted: // A check must not hide a payment that may be on its way.
 		row.owed = needs
 		return nil
 	}
 
-	filter := p.lookAlikeFilter(s)
-	filter.Shared = p.search
-	lookAlikes, err := p.chain.StillHolding(ctx, t, s.chain.hold.lookAlikes, filter)
-	if err == nil && len(lookAlikes) == 0 {
-		lookAlikes, err = p.findLookAlikesOutsideLane(ctx, s, snapshot, filter)
-	}
-	switch {
-	case err != nil:
-		return err
-	case slices.ContainsFunc(lookAlikes, func(l chaincheck.LookAlike) bool { return l.Unread }):
-		return errUnreadLookAlike
-	case len(lookAlikes) > 0:
-		row.outcome = Unknown
-		row.problem = heldError(lookAlikes)
-		return nil
-	}
-	row.outcome = NotExecuted
 	if row.problem = snapshot.CheckAccounts(rent); row.problem == nil {
 		row.owed = needs
 	}

@@ -55,8 +55,8 @@ type Movement struct {
 
 // Reconcile compares the wallet's finalized history, from since until now, with the journal.
 // A zero since means all of it. It needs SolanaRPC, changes nothing, and may run beside
-// payouts: a payment belongs to a record that is Pending or in doubt if [Knot.Check] would
-// take it for that record's, unless the record needs a person.
+// payouts: a matching payment counts as that of a record which is Pending or in doubt,
+// unless the record needs manual resolution.
 //
 // It fails unless the transactions that the node lists add up to each account's balance.
 // So the node's history must reach each account's last transaction before since. Reconcile
@@ -155,10 +155,9 @@ func (r *reconciler) addRecord(row Row) error {
 		return nil
 	}
 
-	inDoubt := s.outcome == Unknown && s.reference == "" && !s.isHeld() && !s.needsPerson
 	isTransfer := s.payload.operation == knot.OpTransfer
 	switch {
-	case inDoubt, s.outcome == Succeeded && !isTransfer && !solana.IsSignature(s.reference):
+	case mayHaveSpentUnsigned(s):
 		s.history = nil
 		r.unsigned = append(r.unsigned, s)
 	case s.outcome == Succeeded && mayBePaidSince(s, r.since):
@@ -169,6 +168,17 @@ func (r *reconciler) addRecord(row Row) error {
 		r.settled = append(r.settled, chaincheck.Settled{Record: chainRecord(s), At: successOf(s).Time})
 	}
 	return nil
+}
+
+// mayHaveSpentUnsigned reports whether a record may have spent something, and has no signature to show for it.
+func mayHaveSpentUnsigned(s state) bool {
+	switch {
+	case s.outcome == Succeeded:
+		return s.payload.operation != knot.OpTransfer && !solana.IsSignature(s.reference)
+	case s.isHeld(), s.needsPerson: // Nothing shows whose a matching payment is.
+		return false
+	}
+	return s.outcome == Unknown && s.reference == ""
 }
 
 // isOwnWallet reports whether a record is of the wallet that is being reconciled.
@@ -182,7 +192,7 @@ func (r *reconciler) isOwnWallet(a account) bool {
 	case a.agent != "" && r.owner.AgentID != "":
 		return a.agent == r.owner.AgentID
 	}
-	return a.wallet == "" || a.wallet == r.payer.wallet || a.wallet == r.owner.Subject
+	return slices.Contains([]string{"", r.payer.wallet, r.owner.Subject}, a.wallet)
 }
 
 // successOf returns the event with which a record Succeeded.

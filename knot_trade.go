@@ -3,6 +3,7 @@ package payonce
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
@@ -138,13 +139,13 @@ func (k *Knot) AddLiquidity(ctx context.Context, req AddLiquidityRequest) (*Depo
 	pool, poolErr := parseAddress("Pool", req.Pool)
 	x, xErr := amountOrZero("AmountX", &req.AmountX)
 	y, yErr := amountOrZero("AmountY", req.AmountY)
-	if x == "0" && (y == "0" || y == "") {
+	if x == "0" && cmp.Or(y, "0") == "0" {
 		xErr = cause.Invalidf("AmountX and AmountY: one of them must be positive")
 	}
 	strategy := cmp.Or(req.Strategy, StrategySpot)
 	width := cmp.Or(req.RangeWidth, 10)
 	var strategyErr error
-	if strategy != StrategySpot && strategy != StrategyCurve && strategy != StrategyBidAsk {
+	if !slices.Contains([]Strategy{StrategySpot, StrategyCurve, StrategyBidAsk}, strategy) {
 		strategyErr = cause.Invalidf("Strategy %s: it must be spot, curve or bidAsk", text.Quote(string(strategy)))
 	}
 	fields := []Field{{"Pool", pool}, {"AmountX", x}, {"AmountY", y}, {"Strategy", string(strategy)}, {"RangeWidth", strconv.Itoa(width)}}

@@ -18,7 +18,7 @@ const writeTimeout = 10 * time.Second
 var (
 	// errRaced means that another worker wrote first. Nothing was done, and the call starts over.
 	errRaced = cause.Journal(errors.New("another worker took the record first"))
-	// errLeaseLost means that another worker wrote the record while this one held it.
+	// errLeaseLost means that another worker wrote the record while this one had its lease.
 	errLeaseLost = cause.Journal(errors.New("the lease on the record was lost"))
 )
 
@@ -187,11 +187,11 @@ func (r *leasedRecord) savedLane() string {
 	return r.saved.Lane
 }
 
-// mayHaveWritten reports whether the journal may have a row of this call's that the call does not know of.
+// mayHaveWritten reports whether the journal may have a row of this call's, even if every save has reported an error.
 func (r *leasedRecord) mayHaveWritten() bool {
 	r.lock()
 	defer r.unlock()
-	return r.unsure
+	return r.claimed || r.unsure
 }
 
 // save commits the state. It takes or extends the lease, unless the outcome is final.
@@ -205,7 +205,7 @@ func (r *leasedRecord) save(ctx context.Context) error {
 // release saves the state, with the error that ended the call, and gives up the
 // lease. It returns that error, joined with any of its own.
 func (r *leasedRecord) release(ctx context.Context, callErr error) error {
-	untouched := !r.claimed && !r.changed && !r.mayHaveWritten()
+	untouched := !r.changed && !r.mayHaveWritten()
 	switch {
 	case errors.Is(callErr, errRaced):
 		return callErr
@@ -229,7 +229,8 @@ func (r *leasedRecord) hasNews(callErr error) bool {
 	if r.outcome != r.loaded.Outcome { // Its last worker died with the lease.
 		return true
 	}
-	return r.outcome == Unknown && cause.IsManual(callErr) && !r.needsPerson
+	needsPerson := r.outcome == Unknown && cause.IsManual(callErr)
+	return needsPerson && !r.needsPerson
 }
 
 // commit writes the state. A reference that another record has is never kept:

@@ -145,13 +145,18 @@ func (p *payment) settle(ctx context.Context) error {
 
 // admit returns the account that an order pays from. It refuses a record that belongs to another payload or account.
 func (c *client) admit(ctx context.Context, o order, s state) (account, error) {
+	if s.isBlank() {
+		return c.provider.identify(ctx, s)
+	}
+	if s.outcome != NotExecuted {
+		return c.compare(ctx, o, s)
+	}
 	locked := s.terms().locked
-	isFree := s.outcome == NotExecuted && locked == "" && o.amendment == nil
-	if isFree || s.isBlank() {
+	if locked == "" && o.amendment == nil { // Nothing was paid, so the call may change anything.
 		return c.provider.identify(ctx, s)
 	}
 	payer, err := c.compare(ctx, o, s)
-	if s.outcome == NotExecuted && locked != "" && errors.Is(err, ErrConflict) {
+	if locked != "" && errors.Is(err, ErrConflict) {
 		return payer, fmt.Errorf("%w; %s", err, locked)
 	}
 	return payer, err

@@ -61,15 +61,19 @@ func (k knowledge) ownIsNewer() bool {
 		return k.own.changed && k.own.dispute != ""
 	case k.own.outcome == NotExecuted:
 		return false
+	case k.claimed: // What this call sent is not known to be over, whatever the journal says.
+		return true
 	}
-	// What this call sent or found is not known to be over, whatever the journal says.
-	return k.claimed || k.own.changed && k.journal.outcome == NotExecuted && k.own.outcome == Unknown
+	foundLookAlike := k.own.changed && k.own.outcome == Unknown
+	return foundLookAlike && k.journal.outcome == NotExecuted
 }
 
 // sawRevival reports whether the call saw a payment under way for a record that the journal has as unpaid.
 func (k knowledge) sawRevival() bool {
-	isUnderWay := k.own.reference != "" && k.own.outcome != Failed
-	return k.journal.outcome.unpaid() && k.own.changed && isUnderWay
+	if !k.own.changed || !k.journal.outcome.unpaid() {
+		return false
+	}
+	return k.own.reference != "" && k.own.outcome != Failed
 }
 
 // reportUnsaved reports what only the call knows. No outcome is settled until the journal has it, so that a job comes back.
@@ -159,7 +163,10 @@ func (s store) reread(ctx context.Context, id string) (*state, error) {
 // errorBesideFinal returns what is left of a call's error if the record is final. Nothing is, if that is this call's payment.
 func (p *payment) errorBesideFinal(ctx context.Context, s *state, callErr error) error {
 	isCallersFault := errors.Is(callErr, ErrInvalid) || errors.Is(callErr, ErrConflict)
-	if !s.outcome.final() || isCallersFault || p.order.amendment != nil {
+	if !s.outcome.final() || isCallersFault {
+		return callErr
+	}
+	if p.order.amendment != nil { // The final outcome is what it meant to change.
 		return callErr
 	}
 	_, err := p.admit(ctx, p.order, *s)
@@ -169,7 +176,8 @@ func (p *payment) errorBesideFinal(ctx context.Context, s *state, callErr error)
 // mayHaveMissedPayment reports whether the call ended before it could rule out a payment that the journal does not show.
 func (p *payment) mayHaveMissedPayment(ctx context.Context, s *state, callErr error) bool {
 	journalFailed := cause.IsJournal(callErr) && ctx.Err() == nil
-	if journalFailed && !p.checked && s.mayBeRevived() {
+	mayBeStale := !p.checked && s.mayBeRevived()
+	if journalFailed && mayBeStale {
 		return true
 	}
 	return errors.Is(callErr, errMayBeForgotten) || p.provider.remembersLaterSend(*s)

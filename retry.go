@@ -118,36 +118,74 @@ type facts struct {
 
 // answered reports whether the API itself gave a final answer.
 func (f facts) answered() bool {
-	isError := f.ending == EndingRefused || f.ending == EndingServerError
-	return f.ending == EndingAccepted || f.ending == EndingDuplicate || isError && !f.garbled
+	switch f.ending {
+	case EndingAccepted, EndingDuplicate:
+		return true
+	case EndingRefused, EndingServerError:
+		return !f.garbled
+	}
+	return false
+}
+
+// declines reports whether the API itself has said that it did not run the write.
+func (f facts) declines(rules retryRules) bool {
+	if f.garbled {
+		return false
+	}
+	switch f.ending {
+	case EndingRefused:
+		return true
+	case EndingServerError:
+		return rules.freshKeyOn5xx
+	}
+	return false
 }
 
 var inProgress = regexp.MustCompile(`(?i)IDEMPOTENCY_CONFLICT|in.progress|in.flight|being processed|(still|already) (running|processing)`)
 
 // classify says how an exchange ended, as far as its status and body show.
 func classify(s retryState, x *httpx.Exchange) facts {
-	whole := x.Err == nil
-	switch status := x.Status; {
+	class := x.Status / 100
+	switch {
 	case x.NotSent:
 		return facts{ending: EndingNotSent}
-	case status >= 300 && status < 400:
+	case class == 3:
 		return facts{ending: EndingRedirected}
-	case status == http.StatusConflict && !s.read && (s.doubt || inProgress.Match(x.Body)):
-		return facts{ending: EndingInProgress}
-	case mayFollowForwarding(status):
-		return facts{ending: EndingRefused, garbled: true}
-	case status >= 400 && status < 500: // A 409 that cannot be read may be saying that the payment is under way.
-		return facts{ending: EndingRefused, garbled: !whole || status == http.StatusConflict && x.Undecodable}
-	case !whole || status < 200 || status >= 600:
+	case class == 4:
+		return classify4xx(s, x)
+	case x.Err != nil:
 		return facts{ending: EndingUnanswered}
-	case status < 300:
+	case class == 2:
 		return facts{ending: EndingAccepted}
-	case status == http.StatusBadGateway, status == http.StatusGatewayTimeout, status >= 520 && status <= 530:
+	case class != 5:
+		return facts{ending: EndingUnanswered}
+	case isGateways(x.Status):
 		return facts{ending: EndingGatewayError}
-	case status == http.StatusInternalServerError, httpx.IsJSONObject(x.Body):
+	case x.Status == http.StatusInternalServerError, httpx.IsJSONObject(x.Body):
 		return facts{ending: EndingServerError}
 	}
 	return facts{ending: EndingGatewayError}
+}
+
+func classify4xx(s retryState, x *httpx.Exchange) facts {
+	if x.Status == http.StatusConflict && !s.read {
+		if s.doubt || inProgress.Match(x.Body) {
+			return facts{ending: EndingInProgress}
+		}
+		if x.Undecodable { // It may be saying that the payment is under way.
+			return facts{ending: EndingRefused, garbled: true}
+		}
+	}
+	return facts{ending: EndingRefused, garbled: x.Err != nil || mayFollowForwarding(x.Status)}
+}
+
+// isGateways reports whether only a gateway gives a 5xx. Those from 520 to 530 are Cloudflare's.
+func isGateways(status int) bool {
+	switch status {
+	case http.StatusBadGateway, http.StatusGatewayTimeout:
+		return true
+	}
+	return status >= 520 && status <= 530
 }
 
 // statusClientClosed is nginx's status for a request that it stopped waiting for.
@@ -169,7 +207,7 @@ func (f facts) reclassify(status int, said Ending) facts {
 	case said == EndingRefused && mayFollowForwarding(status):
 		return f
 	case said == EndingAccepted, said == EndingRefused, said == EndingInProgress:
-	case status >= 400 && status < 500: // Any other answer causes doubt, but a 4xx is never retried.
+	case status/100 == 4: // Any other answer causes doubt, but a 4xx is never retried.
 		return facts{ending: EndingRefused, mayHavePaid: true, classified: true}
 	case said != EndingServerError && said != EndingGatewayError:
 		said = EndingUnanswered
@@ -204,11 +242,11 @@ func decide(s retryState, f facts) retryState {
 	switch {
 	case s.read, f.ending == EndingAccepted, f.ending == EndingNotSent:
 		// These cause no doubt, and do not use up the key.
-	case f.ending == EndingRefused && !f.garbled,
-		f.ending == EndingServerError && !f.garbled && s.freshKeyOn5xx:
+	case f.declines(s.retryRules):
 		s.key.Declined = true
 		s.doubt = s.doubt || f.mayHavePaid
-		s.key.Barred = f.ending == EndingRefused && f.classified && !s.doubt
+		isKeptRefusal := f.ending == EndingRefused && f.classified
+		s.key.Barred = isKeptRefusal && !s.doubt
 	default: // Any case that nobody foresaw is doubt, too.
 		s.key.Unanswered = true
 		s.doubt = true
@@ -243,15 +281,26 @@ func decideAfterProof(s retryState, ending Ending) retryState {
 }
 
 func isNeverRetried(ending Ending) bool {
-	return ending == EndingRefused || ending == EndingRedirected || ending == EndingDuplicate
+	switch ending {
+	case EndingRefused, EndingRedirected, EndingDuplicate:
+		return true
+	}
+	return false
 }
 
 // nextKey returns the key for the next send. A key in doubt is kept, because only
 // that key can find the earlier send. So is a key that a delayed send may still carry.
 func (s retryState) nextKey() keyUse {
-	usedUp := s.key.Spent || s.key.Declined && !s.key.Unanswered
-	if (s.freshKeyOn5xx && usedUp || s.key.Barred) && !s.doubt {
-		return keyUse{Changes: s.key.Changes + 1}
+	fresh := keyUse{Changes: s.key.Changes + 1}
+	switch {
+	case s.doubt:
+		return s.key
+	case s.key.Barred:
+		return fresh
+	case !s.freshKeyOn5xx:
+		return s.key
+	case s.key.Spent, s.key.Declined && !s.key.Unanswered:
+		return fresh
 	}
 	return s.key
 }

@@ -133,11 +133,12 @@ func (s *state) endSend(a *attempt, retry retryState, reply finding) {
 
 // noteEnd notes why a call for the record ended, for whoever reads the entry next.
 func (s *state) noteEnd(err error) {
+	wasStuck := s.needsPerson && s.outcome == Unknown
 	switch {
-	case err == nil || s.outcome.final():
+	case err == nil, s.outcome.final():
 		s.note = ""
 		s.needsPerson = false
-	case s.needsPerson && s.outcome == Unknown && cause.Retryable(err):
+	case wasStuck && cause.Retryable(err):
 		// An interrupted check does not undo the need for a person.
 	default:
 		s.note = err.Error()

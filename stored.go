@@ -176,8 +176,11 @@ func decodeState(from Journal, row Row) (state, error) {
 
 // agreesWith reports whether the entry says the same as its row's columns.
 func (e *storedEntry) agreesWith(row Row) bool {
+	if e.Reference != row.Reference {
+		return false
+	}
 	wasLeased := e.Outcome == NotExecuted && row.Outcome == Unknown
-	return e.Reference == row.Reference && (e.Outcome == row.Outcome || wasLeased)
+	return e.Outcome == row.Outcome || wasLeased
 }
 
 // markOf returns the mark of the call that saved a row, or "" if it has none.
@@ -248,7 +251,7 @@ func (e *storedEntry) isTied() bool {
 		switch {
 		case event.Outcome == Pending || event.Outcome == Failed:
 			return false // Earlier events were about a sequence id that has been re-issued.
-		case event.resolvedAsUnpaid():
+		case event.isResolution() && event.Outcome == NotExecuted:
 			return e.Provider == providerFinrock
 		}
 	}

@@ -36,7 +36,8 @@ func foldRepeats(history []Event) []Event {
 		return history
 	}
 	before, last := history[n-2], history[n-1]
-	if before.Ending != last.Ending || before.HTTPStatus != last.HTTPStatus || before.Outcome != last.Outcome {
+	endedAlike := before.Ending == last.Ending && before.HTTPStatus == last.HTTPStatus
+	if !endedAlike || before.Outcome != last.Outcome {
 		return history
 	}
 	last.Repeats = before.Repeats + 1

@@ -98,7 +98,8 @@ func (s *Style) validate() error {
 
 func isFieldPath(path string) bool {
 	for name := range strings.SplitSeq(path, ".") {
-		if !text.IsVisibleASCII(name) || name == "$" || strings.ContainsAny(name, "[]") {
+		isJSONPath := name == "$" || strings.ContainsAny(name, "[]")
+		if isJSONPath || !text.IsVisibleASCII(name) {
 			return false
 		}
 	}
@@ -158,8 +159,9 @@ func (s *Style) keyOfRecord(record Record, body []byte) (string, error) {
 		return firstKey(id), nil
 	}
 	// The errors do not say what the field holds, as that is part of the body.
+	takesID := !s.UUID || isUUID(id)
 	switch key := s.keyInBody(body); {
-	case key == record.UUID(), key == id && (!s.UUID || isUUID(id)):
+	case key == record.UUID(), key == id && takesID:
 		return key, nil
 	case s.UUID:
 		return "", cause.Invalidf("request body: its JSON field %s must be the record's UUID, %q", s.Field, record.UUID())

@@ -177,7 +177,8 @@ func (r *roundTrip) prepare(req *http.Request) error {
 	}
 	if isRead {
 		c.rules.read = true
-		if hasRecord && r.picks(r.Pays, req) && !r.picks(r.Ignores, req) {
+		mayPay := hasRecord && r.picks(r.Pays, req)
+		if mayPay && !r.picks(r.Ignores, req) {
 			r.movesNoMoney = false
 			return errReadPays
 		}
@@ -195,7 +196,7 @@ func (r *roundTrip) prepare(req *http.Request) error {
 		return r.takeKeyFromRecord()
 	}
 	r.record = nil
-	if hasRecord && !httpx.IsTokenRequest(req, c.body) && !r.picks(r.Ignores, req) {
+	if hasRecord && !r.mayIgnore(req) {
 		return errWriteNotPicked
 	}
 	r.movesNoMoney = r.Pays != nil
@@ -209,6 +210,11 @@ var (
 	errReadPays = cause.Invalidf("request: it is a read with a record, and Pays picks it, but a read is repeated freely: " +
 		"if it moves no money, make Pays test the method, or make Ignores pick it")
 )
+
+// mayIgnore reports whether a write is known to move no money.
+func (r *roundTrip) mayIgnore(req *http.Request) bool {
+	return httpx.IsTokenRequest(req, r.call.body) || r.picks(r.Ignores, req)
+}
 
 // picks reports whether one of the Transport's functions is set, and picks req.
 func (r *roundTrip) picks(test func(*http.Request) bool, req *http.Request) bool {
@@ -230,7 +236,7 @@ func readRequest(req *http.Request) (body []byte, err error) {
 			return nil, cause.Invalidf("request body: %v", err)
 		}
 	}
-	if req.URL == nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
+	if !httpx.IsWebURL(req.URL) {
 		return nil, cause.Invalidf("request: its URL must be http or https, with a host")
 	}
 	return body, nil
@@ -310,7 +316,7 @@ func (r *request) useKeyHeader(header string) (key string) {
 
 // endsWithReply reports whether there was an attempt, with a whole reply, that no other was due to follow.
 func (a *attempt) endsWithReply() bool {
-	return a != nil && a.Response != nil && a.Err == nil && a.wait == 0
+	return a != nil && a.IsWhole() && a.wait == 0
 }
 
 // endsWithErrorReply is endsWithReply for a reply that no caller could take for a payment.

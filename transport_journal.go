@@ -105,13 +105,13 @@ func (r *roundTrip) payWithJournal(req *http.Request, invalid error) (*http.Resp
 
 	s, e := c.execute(req.Context(), o)
 	last := p.last
-	if s.outcome == Succeeded && e != nil && last.isDuplicateBehind(e) {
+	if s.outcome == Succeeded && last.isDuplicateBehind(e) {
 		e.markDuplicate()
 	}
 	r.callLog().outcome(req.Context(), s.outcome, s.result, e)
 
 	switch {
-	case e == nil && last.endsWithReply() && last.ending == EndingAccepted:
+	case e == nil && last != nil && last.ending == EndingAccepted:
 		return r.response(req, last), nil
 	case e == nil:
 		return s.replay(req)
@@ -124,7 +124,10 @@ func (r *roundTrip) payWithJournal(req *http.Request, invalid error) (*http.Resp
 
 // isDuplicateBehind reports whether there was an attempt, which ended as a duplicate and so caused e.
 func (a *attempt) isDuplicateBehind(e *Error) bool {
-	return a != nil && a.ending == EndingDuplicate && errors.Is(e, a.failure)
+	if a == nil || e == nil {
+		return false
+	}
+	return a.ending == EndingDuplicate && errors.Is(e, a.failure)
 }
 
 // describeRequest returns what the journal keeps of a request. A path, a query and a body
@@ -145,7 +148,7 @@ func describeRequest(req *http.Request, body []byte, style *Style) []Field {
 // bodyToShow returns the body of the attempt's reply, if it had one, without the request's credentials.
 // sent is the body of the request.
 func (a *attempt) bodyToShow(sent []byte) []byte {
-	if a == nil || a.Err != nil || len(a.Body) == 0 {
+	if a == nil || !a.IsWhole() || len(a.Body) == 0 {
 		return nil
 	}
 	secrets := append(httpx.Credentials(a.Request, sent, a.key), httpx.PathSecrets(a.Request, a.key)...)

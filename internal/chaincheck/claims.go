@@ -101,7 +101,7 @@ func (s *Statement) Claim(r Record) bool {
 func (s *Statement) ClaimInDoubt(r Record) {
 	for _, sp := range s.nearSends(r) {
 		t := r.asPaidBy(s.wallet, sp.tx).Transfer
-		if s.Spent(sp.tx.Signature) && sp.tx.Slot > r.Progress.Slot && t.IsLookAlike(sp.tx) {
+		if s.Spent(sp.tx.Signature) && r.isAfterOpening(sp.tx) && t.IsLookAlike(sp.tx) {
 			s.claim(sp, t)
 			return
 		}
@@ -111,9 +111,12 @@ func (s *Statement) ClaimInDoubt(r Record) {
 // ClaimAmount gives a call that has no signature, such as a deposit of liquidity, the
 // first outflow of the amount near its sends. The amount still counts as Other.
 func (s *Statement) ClaimAmount(r Record, amount decimal.Decimal) {
+	if !amount.IsPositive() {
+		return
+	}
 	for _, sp := range s.nearSends(r) {
 		i := slices.IndexFunc(sp.outflows, func(out outflow) bool { return isAbout(out.total, amount, out.decimals) })
-		if i >= 0 && amount.IsPositive() && s.Spent(sp.tx.Signature) {
+		if i >= 0 && s.Spent(sp.tx.Signature) {
 			sp.outflows = slices.Delete(sp.outflows, i, i+1)
 			return
 		}
@@ -177,7 +180,8 @@ func (r Record) asPaidBy(wallet string, tx *solana.Transaction) Record {
 		if b.Mint == solana.Native {
 			continue
 		}
-		if knot.IsUnlisted(t.Mint) && b.OwnerAfter == t.To && b.After > b.Before {
+		paidRecipient := b.OwnerAfter == t.To && b.After > b.Before
+		if paidRecipient && knot.IsUnlisted(t.Mint) {
 			t.Mint = b.Mint
 		}
 		if b.Mint == t.Mint {

@@ -43,7 +43,7 @@ type Progress struct {
 	// Slot was finalized before the send, so the payment can only be in a later one.
 	Slot uint64
 	// Lamports and Units are the wallet's opening balances in that slot: its SOL, and
-	// its token account's units. Opened says that they are known; the first release did not keep them.
+	// its token account's units. Opened says that they are known; an entry in format 1 may lack them.
 	Opened          bool
 	Lamports, Units uint64
 	// Signature is that of Knot's 2xx, even if another record has it.
@@ -94,6 +94,14 @@ type Key struct {
 	Replied   bool   // Knot has kept a reply
 	Signature string // of that reply, if it has one
 	Final     bool   // that reply settles the record by itself, as a liquidity call's does
+}
+
+// hasNewsFor reports whether Knot has kept a reply that the check has not taken into account.
+func (k Key) hasNewsFor(p Progress) bool {
+	if !k.Replied {
+		return false
+	}
+	return k.Final || k.Signature != p.Signature
 }
 
 // A Claim is the outcome that a person gives in a manual resolution.
@@ -276,7 +284,7 @@ func (q *Inquiry) proveAbsence(ctx context.Context) (Finding, error) {
 		q.Progress.Quiet = time.Time{}
 		q.Progress.Height = 0
 		return Finding{Verdict: Progressed}, nil
-	case key.Replied && (key.Final || key.Signature != q.Progress.Signature):
+	case key.hasNewsFor(q.Progress):
 		return q.restartFrom(key), nil
 	}
 

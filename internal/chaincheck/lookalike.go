@@ -63,7 +63,10 @@ func (c *Chain) FindLookAlikes(ctx context.Context, s *Snapshot, filter LookAlik
 	t := s.Transfer
 	oldest := time.Now().Add(-LookBack)
 	isOld := func(e solana.Entry) bool {
-		return filter.isOlderCode(e.Time) || !e.Time.IsZero() && e.Time.Before(oldest)
+		if e.Time.IsZero() {
+			return false
+		}
+		return e.Time.Before(oldest) || filter.isOlderCode(e.Time)
 	}
 	entries, err := c.lookAlikeCandidates(ctx, s, filter, isOld)
 	if err != nil {
@@ -110,11 +113,17 @@ func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, filter Loo
 // MayHavePaid reports whether a look-alike may be the payment of a transfer that is in doubt.
 // It is false for one that could not be read, which may just as well be a forgotten payment.
 func (c *Chain) MayHavePaid(r Record, l LookAlike) bool {
-	if r.Reference != "" || r.FirstSent.IsZero() || !l.Time.IsZero() && r.isFarFromSend(l.Time) {
+	if r.Reference != "" || r.FirstSent.IsZero() { // Its payment is known, or it was never sent.
+		return false
+	}
+	if !l.Time.IsZero() && r.isFarFromSend(l.Time) {
 		return false
 	}
 	tx := c.Transactions.Known(l.Signature)
-	return tx != nil && tx.Slot > r.Progress.Slot && r.Transfer.IsLookAlike(tx)
+	if tx == nil {
+		return false
+	}
+	return r.isAfterOpening(tx) && r.Transfer.IsLookAlike(tx)
 }
 
 // StillHolding returns those of a record's look-alikes that are not released. Time does not
@@ -128,7 +137,8 @@ func (c *Chain) StillHolding(ctx context.Context, t *Transfer, held []LookAlike,
 		if claimed || filter.isOlderCode(l.Time) {
 			continue
 		}
-		if err == nil && (l.Unread || l.Time.IsZero()) {
+		needsRead := l.Unread || l.Time.IsZero()
+		if needsRead && err == nil {
 			txs, readErr := c.Transactions.All(ctx, []solana.Entry{{Signature: l.Signature}})
 			switch {
 			case readErr != nil && l.Unread:

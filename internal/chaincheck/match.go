@@ -69,31 +69,51 @@ func isAbout(a, b decimal.Decimal, decimals int32) bool {
 
 func (t *Transfer) isAbout(a, b decimal.Decimal) bool { return isAbout(a, b, t.Decimals) }
 
-// Matches reports whether tx is what Knot could have made of the transfer. Either the
-// recipient got the amount, one base unit less, or the amount less Knot's fee. Or exactly
-// the amount and the fee left the wallet for the recipient's token account, and less
-// arrived: the token withheld a transfer fee, or the account has another owner.
+// Matches reports whether tx is what Knot could have made of the transfer.
 func (t *Transfer) Matches(tx *solana.Transaction) bool {
 	if tx.Received(t.Wallet, t.Mint).Sign() >= 0 {
 		return false
 	}
+	return t.arrived(tx) || t.leftInFull(tx)
+}
+
+// isAmount reports whether d is the transfer's amount, or one base unit less, as Knot's rounding can make it.
+func (t *Transfer) isAmount(d decimal.Decimal) bool {
+	return d.Equal(t.Amount) || d.Add(decimal.New(1, -t.Decimals)).Equal(t.Amount)
+}
+
+// arrived reports whether the recipient got the amount, or the amount less Knot's fee.
+func (t *Transfer) arrived(tx *solana.Transaction) bool {
 	got := t.Delivered(tx)
-	fee := knot.Fee(t.Amount, t.Mint)
-	oneUnit := decimal.New(1, -t.Decimals)
-	if got.IsPositive() && (got.Equal(t.Amount) || got.Add(oneUnit).Equal(t.Amount) || t.isAbout(got, t.Amount.Sub(fee))) {
-		return true
+	if !got.IsPositive() {
+		return false
 	}
-	if t.Mint == solana.Native || got.GreaterThan(t.Amount) || tx.Obscure() || !t.reachesRecipient(tx) || !t.credited(tx).IsPositive() {
+	return t.isAmount(got) || t.isAbout(got, t.Amount.Sub(knot.Fee(t.Amount, t.Mint)))
+}
+
+// leftInFull reports whether the amount left the wallet for the recipient's token account, though
+// less may have arrived: the token can withhold a transfer fee, or the account can have another owner.
+func (t *Transfer) leftInFull(tx *solana.Transaction) bool {
+	switch {
+	case t.Mint == solana.Native, tx.Obscure(), !t.reachesRecipient(tx):
+		return false
+	case t.Delivered(tx).GreaterThan(t.Amount), !t.credited(tx).IsPositive():
 		return false
 	}
 	// Only the amount leaves if Knot deducts its fee, or takes none.
 	spent := t.spent(tx)
-	return t.isAbout(spent, t.Amount.Add(fee)) || spent.Equal(t.Amount) || spent.Add(oneUnit).Equal(t.Amount)
+	return t.isAmount(spent) || t.isAbout(spent, t.Amount.Add(knot.Fee(t.Amount, t.Mint)))
 }
 
 // MayBe reports whether tx may be the payment, even if the recipient gained nothing by it.
 func (t *Transfer) MayBe(tx *solana.Transaction) bool {
-	return !tx.Failed && tx.SignedBy(t.Wallet) && (tx.Touches(t.To) || tx.Pays(t.To) || tx.Obscure() || t.reachesRecipient(tx))
+	if tx.Failed || !tx.SignedBy(t.Wallet) {
+		return false
+	}
+	if tx.Touches(t.To) || tx.Pays(t.To) {
+		return true
+	}
+	return tx.Obscure() || t.reachesRecipient(tx)
 }
 
 // IsPaidBy reports whether tx is from the wallet to the recipient, and is what Knot could have made of the transfer.
@@ -102,7 +122,16 @@ func (t *Transfer) IsPaidBy(tx *solana.Transaction) bool { return t.MayBe(tx) &&
 // IsLookAlike reports whether tx would be taken for the payment, at whatever time it was made.
 // Where the node names no owners, a payment of the amount into the recipient's account counts.
 func (t *Transfer) IsLookAlike(tx *solana.Transaction) bool {
-	return t.MayBe(tx) && (t.Matches(tx) || tx.Obscure() && t.credited(tx).IsPositive() && t.credited(tx).LessThanOrEqual(t.Amount))
+	switch {
+	case !t.MayBe(tx):
+		return false
+	case t.Matches(tx):
+		return true
+	case !tx.Obscure():
+		return false
+	}
+	credited := t.credited(tx)
+	return credited.IsPositive() && credited.LessThanOrEqual(t.Amount)
 }
 
 // KnotFee returns Knot's fee in tx, in the asset sent, or zero if tx shows none.
@@ -162,9 +191,10 @@ func (r *Record) JudgeNamed(tx *solana.Transaction) (Finding, error) {
 		return Finding{Verdict: Unpaid, Why: tx.Signature + " failed on chain"}, nil
 	case !tx.SignedBy(r.Wallet):
 		return Finding{}, cause.Manualf("Knot named %s, which the wallet did not sign", tx.Signature)
-	case t != nil && tx.Obscure() && t.Mint != solana.Native:
+	case t == nil: // A trade has nothing more to compare.
+	case tx.Obscure() && t.Mint != solana.Native:
 		return Finding{}, fmt.Errorf("%w, %s, but the node does not show whom it paid", cause.ErrPossiblePayment, tx.Signature)
-	case t != nil && !t.Delivered(tx).IsPositive() && !t.Matches(tx):
+	case !t.Delivered(tx).IsPositive() && !t.Matches(tx):
 		return Finding{}, fmt.Errorf("%w: %w", cause.ErrConflict,
 			cause.Manualf("Knot named %s, which gave the recipient none of this asset: the key may have been used before", tx.Signature))
 	}
@@ -179,10 +209,12 @@ func (r *Record) Verify(tx *solana.Transaction) (verified bool, err error) {
 		return false, cause.Conflictf("%s failed on chain", tx.Signature)
 	case t == nil && !tx.SignedBy(r.Wallet):
 		return false, cause.Conflictf("the wallet did not sign %s", tx.Signature)
-	case t == nil || t.Delivered(tx).IsPositive() || t.IsLookAlike(tx) && !tx.Obscure():
+	case t == nil, t.Delivered(tx).IsPositive():
 		return true, nil
 	case tx.Obscure():
 		return false, nil
+	case t.IsLookAlike(tx):
+		return true, nil
 	}
 	return false, cause.Conflictf("%s gave the recipient none of this asset", tx.Signature)
 }

@@ -38,7 +38,8 @@ func outflowOf(tx *solana.Transaction, wallet string, asset *Totals, lost decima
 		out.payments = append(out.payments, Payment{Signature: tx.Signature, To: to, Mint: asset.Mint, Amount: amount, Time: tx.Time})
 	}
 	for _, c := range tx.Changes {
-		if c.Mint != asset.Mint || c.Owner == wallet || c.Units.Sign() <= 0 {
+		isAnothersGain := c.Owner != wallet && c.Units.Sign() > 0
+		if c.Mint != asset.Mint || !isAnothersGain {
 			continue
 		}
 		gain := asset.whole(c.Units)
@@ -65,13 +66,16 @@ func isUpkeep(tx *solana.Transaction, wallet, account string) bool {
 		return false
 	}
 	token := tx.Balances[i]
+	if token.OwnerAfter == wallet {
+		return true
+	}
 	sol, _ := tx.Balance(account, solana.Native)
 	gain := sol.Change()
 	if token.Mint == knot.WrappedSOL && tx.Received(wallet, knot.WrappedSOL).Sign() < 0 {
 		gain.Sub(gain, token.Change())
 	}
 	isRent := sol.Before == 0 && decimal.NewFromBigInt(gain, -solana.NativeDecimals).LessThanOrEqual(plentyOfSOL.TokenAccount)
-	return token.OwnerAfter == wallet || isRent || gain.Sign() <= 0
+	return isRent || gain.Sign() <= 0
 }
 
 // dropKnotFee drops one of two payments if they are a transfer and Knot's fee for it, added

@@ -3,16 +3,10 @@ package chaincheck
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 
-	"github.com/shopspring/decimal"
-
-	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/cause"
-	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
 )
 
@@ -22,12 +16,6 @@ import (
 
 // maxListings is how often the history is listed before a difference needs a person.
 const maxListings = 6
-
-// maxSlotsBack is how many of an account's slots are read to find an opening balance.
-const maxSlotsBack = 32
-
-// errIncomplete marks a history that does not explain the balances.
-var errIncomplete = errors.New("the node's history is incomplete")
 
 // A witness is an account whose balance a payment must change. There are two for a
 // token, because a deposit could cancel out the change in either one alone.
@@ -80,7 +68,7 @@ func (q *Inquiry) explainBalances(ctx context.Context) (Finding, error) {
 	var incomplete error
 	for _, w := range witnesses {
 		txs, err := q.explain(ctx, w)
-		if errors.Is(err, errIncomplete) || errors.Is(err, solana.ErrNotShown) {
+		if isIncomplete(err) {
 			q.Chain.history(w.account).Forget(ctx)
 			incomplete = cmp.Or(incomplete, err)
 		} else if err != nil {
@@ -90,8 +78,11 @@ func (q *Inquiry) explainBalances(ctx context.Context) (Finding, error) {
 	}
 
 	found, err := q.examine(ctx, all)
-	if found.Verdict != 0 || incomplete == nil || err != nil && q.ignoreIfResolving(err) != nil {
+	if found.Verdict != 0 || incomplete == nil {
 		return found, err
+	}
+	if q.ignoreIfResolving(err) != nil {
+		return Finding{}, err
 	}
 	if q.listings++; q.listings < maxListings {
 		return Finding{}, incomplete
@@ -111,7 +102,7 @@ func (q *Inquiry) explain(ctx context.Context, w witness) ([]*solana.Transaction
 		return txs, err
 	}
 	if !q.Progress.Opened {
-		if w.opening, err = q.Chain.BalanceAt(ctx, w.account, w.mint, q.Progress.Slot); err != nil {
+		if w.opening, err = q.Chain.balanceAt(ctx, w.account, w.mint, q.Progress.Slot); err != nil {
 			return txs, err
 		}
 	}
@@ -119,13 +110,13 @@ func (q *Inquiry) explain(ctx context.Context, w witness) ([]*solana.Transaction
 		w.closing = q.closing.Accounts[w.account].Lamports
 	}
 
-	unexplained := solana.Balance{Before: w.opening, After: w.closing}.Change()
+	sum := newBalanceSum(w.opening, w.closing)
 	for _, tx := range txs {
 		b, _ := tx.Balance(w.account, w.mint)
-		unexplained.Sub(unexplained, b.Change())
+		sum.explain(b)
 	}
-	if unexplained.Sign() != 0 {
-		return txs, fmt.Errorf("%w: it leaves unexplained a change of %s %s in the wallet", errIncomplete, wholeUnits(unexplained, w.decimals), knot.SymbolOf(w.mint))
+	if !sum.addsUp() {
+		return txs, fmt.Errorf("%w in the wallet", sum.gapError(w.mint, w.decimals))
 	}
 	return txs, nil
 }
@@ -138,7 +129,7 @@ func (q *Inquiry) examine(ctx context.Context, txs []*solana.Transaction) (Findi
 		switch {
 		case tx.Signature == q.Reference:
 			return q.JudgeNamed(tx)
-		case q.Transfer == nil || seen[tx.Signature] || !q.Transfer.MayBe(tx):
+		case q.Transfer == nil, seen[tx.Signature], !q.Transfer.MayBe(tx):
 			continue
 		}
 		seen[tx.Signature] = true
@@ -152,57 +143,4 @@ func (q *Inquiry) examine(ctx context.Context, txs []*solana.Transaction) (Findi
 		return Finding{}, nil
 	}
 	return q.recognise(ctx, unclaimed)
-}
-
-// BalanceAt returns what one of the wallet's accounts held of mint at the end of a
-// slot, in base units. It takes that from the account's last transactions up to then.
-func (c *Chain) BalanceAt(ctx context.Context, account, mint string, slot uint64) (uint64, error) {
-	// If a slot's changes cancel out, its transactions do not show which came last. An earlier slot's then do.
-	var txs []*solana.Transaction
-	for range maxSlotsBack {
-		entries, err := c.history(account).LastUpTo(ctx, slot)
-		if err != nil {
-			return 0, err
-		}
-		if len(entries) == 0 {
-			break
-		}
-		inSlot, err := c.Transactions.All(ctx, entries)
-		if err != nil {
-			return 0, err
-		}
-		txs = append(txs, inSlot...)
-		if units, ok := BalanceAfter(txs, account, mint); ok {
-			return units, nil
-		}
-		slot = entries[0].Slot - 1
-	}
-	return 0, fmt.Errorf("%w: it does not show what the wallet held of %s before the send", errIncomplete, knot.SymbolOf(mint))
-}
-
-// BalanceAfter returns an account's balance after all of its transactions in one slot.
-// Their order is not known, but the last balance is the one that no other transaction
-// starts from. It reports false if that leaves none, or several.
-func BalanceAfter(txs []*solana.Transaction, account, mint string) (uint64, bool) {
-	surplus := map[uint64]int{} // how many more transactions end with a balance than start with it
-	for _, tx := range txs {
-		if b, ok := tx.Balance(account, mint); ok {
-			surplus[b.After]++
-			surplus[b.Before]--
-		}
-	}
-	var last []uint64
-	for units, n := range surplus {
-		if n > 0 || len(surplus) == 1 {
-			last = append(last, units)
-		}
-	}
-	if len(last) != 1 {
-		return 0, false
-	}
-	return last[0], true
-}
-
-func wholeUnits(units *big.Int, decimals int32) string {
-	return amount.Format(decimal.NewFromBigInt(units, -decimals))
 }

@@ -187,7 +187,10 @@ func (c *Chain) HasSentSince(record string, since time.Time) bool {
 	c.inFlight.mu.Lock()
 	defer c.inFlight.mu.Unlock()
 	r := c.inFlight.byRecord[record]
-	return r != nil && r.made.After(since) && (r.until.IsZero() || time.Now().Before(r.until))
+	if r == nil || r.hasExpired(time.Now()) {
+		return false
+	}
+	return r.made.After(since)
 }
 
 // EndSend notes that nothing more is sent for a record for now. If it is known to be unpaid, its funds are free again.

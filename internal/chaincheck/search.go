@@ -23,6 +23,9 @@ func (r *Record) isFarFromSend(made time.Time) bool {
 	return made.Before(r.FirstSent.Add(-MarginBefore)) || made.After(r.LastSent.Add(marginAfter))
 }
 
+// isAfterOpening reports whether tx is later than the state that was read before the send, as the payment must be.
+func (r *Record) isAfterOpening(tx *solana.Transaction) bool { return tx.Slot > r.Progress.Slot }
+
 // maxUndatedPayment is how often a node may fail to date a payment before another node is needed.
 const maxUndatedPayment = 3
 

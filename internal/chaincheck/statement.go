@@ -3,7 +3,6 @@ package chaincheck
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math/big"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
-	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
 	"github.com/payonce/payonce/internal/wait"
 )
@@ -22,8 +20,6 @@ import (
 const (
 	// maxBehind is how old the node's finalized state may be. The chain's clock is only meant to be this exact.
 	maxBehind = time.Hour
-	// maxOpeningSlots is how many slots before the period are read to find what an account held.
-	maxOpeningSlots = 50
 	// fetchBatch is how many whole transactions are in memory at once.
 	fetchBatch = 256
 )
@@ -95,7 +91,7 @@ func (c *Chain) ReadStatement(ctx context.Context, poller wait.Poller, wallet st
 	err = poller.Until(ctx, func() (done bool, err error) {
 		err = r.listUnexplained(ctx)
 		listings++
-		incomplete := errors.Is(err, errIncomplete) || errors.Is(err, solana.ErrNotShown)
+		incomplete := isIncomplete(err)
 		if incomplete && listings >= maxListings {
 			return true, cause.Manualf("%v; a later run or another node may be able to", err)
 		}
@@ -255,7 +251,8 @@ func (r *statementReader) addLine(ctx context.Context, tx *solana.Transaction) (
 // and counts as empty for as long as it is someone else's.
 func (r *statementReader) ownBalances(tx *solana.Transaction) (own []solana.Balance) {
 	for _, b := range tx.Balances {
-		if b.OwnerBefore != r.wallet && b.OwnerAfter != r.wallet && r.bookOf[holding{b.Account, b.Mint}] == nil {
+		isWallets := b.OwnerBefore == r.wallet || b.OwnerAfter == r.wallet
+		if !isWallets && r.bookOf[holding{b.Account, b.Mint}] == nil {
 			continue
 		}
 		if cmp.Or(b.OwnerBefore, r.wallet) != r.wallet {
@@ -271,52 +268,56 @@ func (r *statementReader) ownBalances(tx *solana.Transaction) (own []solana.Bala
 
 // findOpening takes an account's opening balance from its last transactions before the period.
 // With none, the account is taken to be new, and the sums show whether that is so.
-func (r *statementReader) findOpening(ctx context.Context, book *accountBook, earlier []solana.Entry) error {
-	book.opening = 0
-	book.opened = false
+func (r *statementReader) findOpening(ctx context.Context, book *accountBook, earlier []solana.Entry) (err error) {
 	slots := splitBySlot(earlier)
-	var last []*solana.Transaction
-	seen := map[string]bool{}
-	// One slot is not enough if its changes cancel out, or if it only names the account.
-	for _, entries := range slots[:min(len(slots), maxOpeningSlots)] {
-		for batch := range slices.Chunk(entries, fetchBatch) {
-			txs, err := solana.NewFetcher(r.chain.Node).All(ctx, batch)
-			if err != nil {
-				return err
-			}
-			for _, tx := range txs {
-				if !seen[tx.Signature] {
-					seen[tx.Signature] = true
-					last = append(last, &solana.Transaction{Balances: r.ownBalances(tx)})
-				}
-			}
+	book.opening, book.opened, err = openingBalance(book.holding, func() ([]*solana.Transaction, error) {
+		if len(slots) == 0 {
+			return nil, nil
 		}
-		if book.opening, book.opened = BalanceAfter(last, book.account, book.mint); book.opened {
-			break
+		entries := slots[0]
+		slots = slots[1:]
+		return r.fetchOwnParts(ctx, entries)
+	})
+	return err
+}
+
+// fetchOwnParts returns the entries' transactions, each once, with only the wallet's balances.
+func (r *statementReader) fetchOwnParts(ctx context.Context, entries []solana.Entry) (parts []*solana.Transaction, err error) {
+	seen := map[string]bool{}
+	for batch := range slices.Chunk(entries, fetchBatch) {
+		txs, err := solana.NewFetcher(r.chain.Node).All(ctx, batch)
+		if err != nil {
+			return nil, err
+		}
+		for _, tx := range txs {
+			if !seen[tx.Signature] {
+				seen[tx.Signature] = true
+				parts = append(parts, &solana.Transaction{Balances: r.ownBalances(tx)})
+			}
 		}
 	}
-	return nil
+	return parts, nil
 }
 
 // checkSums marks the accounts whose transactions add up, and returns an errIncomplete for the first that does not.
 func (r *statementReader) checkSums() (err error) {
-	unexplained := map[holding]*big.Int{}
+	sums := map[holding]balanceSum{}
 	for _, book := range r.books {
-		unexplained[book.holding] = solana.Balance{Before: book.opening, After: book.closing}.Change()
+		sums[book.holding] = newBalanceSum(book.opening, book.closing)
 	}
 	for _, l := range r.lines {
 		for _, b := range l.own {
 			if h := (holding{b.Account, b.Mint}); l.slot <= r.bookOf[h].closingSlot {
-				unexplained[h].Sub(unexplained[h], b.Change())
+				sums[h].explain(b)
 			}
 		}
 	}
 	for _, book := range r.books {
-		units := unexplained[book.holding]
-		if book.explained = units.Sign() == 0; book.explained || err != nil {
+		sum := sums[book.holding]
+		if book.explained = sum.addsUp(); book.explained || err != nil {
 			continue
 		}
-		err = fmt.Errorf("%w: it leaves unexplained a change of %s %s in %s", errIncomplete, wholeUnits(units, book.decimals), knot.SymbolOf(book.mint), book.account)
+		err = fmt.Errorf("%w in %s", sum.gapError(book.mint, book.decimals), book.account)
 		if !book.opened {
 			err = fmt.Errorf("%w, and does not show what that account held before the period", err)
 		}

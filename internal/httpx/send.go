@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,9 @@ type Exchange struct {
 	// NotSent is set only with proof that the request never left.
 	NotSent bool
 }
+
+// IsWhole reports whether a reply came, and all of it was read.
+func (x *Exchange) IsWhole() bool { return x.Response != nil && x.Err == nil }
 
 var (
 	errTimeout = fmt.Errorf("timed out (%w)", context.DeadlineExceeded)
@@ -114,6 +118,14 @@ func NewBody(data []byte) io.ReadCloser { return &memoryBody{*bytes.NewReader(da
 type memoryBody struct{ bytes.Reader }
 
 func (*memoryBody) Close() error { return nil }
+
+// IsWebURL reports whether u is an http or https URL with a host.
+func IsWebURL(u *url.URL) bool {
+	if u == nil || u.Hostname() == "" {
+		return false
+	}
+	return u.Scheme == "http" || u.Scheme == "https"
+}
 
 // IsRead reports whether requests with this method change nothing.
 func IsRead(method string) bool {

@@ -49,7 +49,7 @@ var rules = []rule{
 	},
 	{
 		"a gateway's 5xx is a timeout", brokenPromise, "TrustAPI",
-		"retry.go", "f.ending == EndingServerError && !f.garbled", "(f.ending == EndingServerError || f.ending == EndingGatewayError) && !f.garbled",
+		"retry.go", "case EndingServerError:\n\t\treturn rules", "case EndingServerError, EndingGatewayError:\n\t\treturn rules",
 	},
 	{
 		"a key in doubt stops after 23 hours", brokenPromise, "TrustAPI",
@@ -89,7 +89,7 @@ var rules = []rule{
 	},
 	{
 		"the history must add up to the balances", brokenPromise, "badHistory",
-		"internal/chaincheck/proof.go", "unexplained.Sign() != 0", "false",
+		"internal/chaincheck/proof.go", "!sum.addsUp()", "false",
 	},
 	{
 		"lanes", brokenPromise, "SolanaRPC",
@@ -117,7 +117,7 @@ var rules = []rule{
 	},
 	{
 		"a payment counts even if it gave the recipient nothing", brokenPromise, "badAccounts",
-		"internal/chaincheck/match.go", "tx.Obscure() || t.reachesRecipient(tx))", "tx.Obscure())",
+		"internal/chaincheck/match.go", "tx.Obscure() || t.reachesRecipient(tx)\n", "tx.Obscure()\n",
 	},
 	{
 		"one backend's error is asked again", unsettled, "SolanaRPC",
@@ -177,7 +177,7 @@ var rules = []rule{
 	},
 	{
 		"a refusal that the API keeps needs a fresh key", unsettled, "Transport",
-		"retry.go", "s.key.Barred = f.ending == EndingRefused && f.classified && !s.doubt", "",
+		"retry.go", "s.key.Barred = isKeptRefusal && !s.doubt", "_ = isKeptRefusal",
 	},
 	{
 		"a Failed record is read again", brokenPromise, "Finrock",
@@ -193,7 +193,7 @@ var rules = []rule{
 	},
 	{
 		"Wait follows a record that has moved on", brokenPromise, "Finrock",
-		"finrock_save.go", "return saved.record != nil && hasFailed(tx) && saved.record.reference != tx.ID", "return false",
+		"finrock_save.go", "return hasFailed(tx) && saved.record.reference != tx.ID", "return false",
 	},
 	{
 		"a read that fails never ends a wait as Failed", brokenPromise, "Finrock",
