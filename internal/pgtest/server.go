@@ -11,6 +11,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // A Server is a PostgreSQL server that one test may crash and damage. It listens
@@ -50,6 +53,20 @@ func (s *Server) NewStandby(t testing.TB) *Server {
 	standby.run(t, "pg_basebackup", "--dbname", s.URL, "--no-sync", "--checkpoint=fast", "--write-recovery-conf")
 	standby.Start(t)
 	return standby
+}
+
+// RequireStandby makes commits wait for a standby of s, which must be running.
+func (s *Server) RequireStandby(t testing.TB) {
+	t.Helper()
+	Exec(t, s.URL, "ALTER SYSTEM SET synchronous_standby_names = '*'")
+	Exec(t, s.URL, "SELECT pg_reload_conf()")
+	conn, err := pgx.Connect(t.Context(), s.URL)
+	must(t, err)
+	defer conn.Close(t.Context())
+	for ready := false; !ready; time.Sleep(10 * time.Millisecond) {
+		must(t, conn.QueryRow(t.Context(), "SELECT EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync')").Scan(&ready))
+	}
+	Exec(t, s.URL, "CHECKPOINT") // Commits obey the setting only once the checkpointer has read it.
 }
 
 // Promote makes a standby a primary, once it has replayed what it has received.

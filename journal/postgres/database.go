@@ -38,11 +38,13 @@ func queryMode(pool *pgxpool.Pool) pgx.QueryExecMode {
 }
 
 // writePrefix begins every INSERT and UPDATE. It reads the server's clock once.
-// It also makes this commit wait for the disk if synchronous_commit is off. Doing
-// that inside the statement needs no extra round trip, and does not change the session.
+// It also makes this commit wait for the disk if synchronous_commit is off, and
+// report its warnings to [commitRow]. Doing that inside the statement needs no
+// extra round trip, and does not change the session.
 const writePrefix = `WITH clock AS (
 	SELECT clock_timestamp() AS now, $7::bigint * interval '1 microsecond' AS lease,
-		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
+		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+		set_config('client_min_messages', 'warning', true)
 ) `
 
 func newDatabase(pool *pgxpool.Pool, table string) *database {
@@ -51,10 +53,10 @@ func newDatabase(pool *pgxpool.Pool, table string) *database {
 		mode:  queryMode(pool),
 		table: table,
 		insert: writePrefix + `INSERT INTO ` + table + ` (` + sqlstore.Columns + `)
-			SELECT $1, $2, $3, $4, $5, $6, now, now, now + lease FROM clock ON CONFLICT (id) DO NOTHING`,
+			SELECT $1, $2, $3, $4, $5, $6, now, now, now + lease FROM clock ON CONFLICT (id) DO NOTHING RETURNING 1`,
 		update: writePrefix + `UPDATE ` + table + `
 			SET version = $2, outcome = $3, reference = $4, lane = $5, data = $6, updated_at = now, leased_until = now + lease
-			FROM clock WHERE id = $1 AND version = $2::bigint - 1`,
+			FROM clock WHERE id = $1 AND version = $2::bigint - 1 RETURNING 1`,
 	}
 }
 
@@ -86,11 +88,7 @@ func (d *database) Write(ctx context.Context, row sqlstore.Values, lease time.Du
 		statement = d.insert
 	}
 	err := d.withConnection(ctx, func(conn *pgx.Conn) error {
-		tag, err := conn.Exec(ctx, statement, d.mode, row.ID, row.Version, row.Outcome, row.Reference, row.Lane, row.Data, lease.Microseconds())
-		if err == nil && tag.RowsAffected() == 0 {
-			return payonce.ErrStale
-		}
-		return err
+		return commitRow(ctx, conn, statement, d.mode, row.ID, row.Version, row.Outcome, row.Reference, row.Lane, row.Data, lease.Microseconds())
 	})
 	if sqlState(err) != uniqueViolation {
 		return err

@@ -4,6 +4,7 @@
 // The journal lives in the first schema of the connection's search_path, so two
 // schemas are two journals. Leases use the database's clock. A save has
 // reached the server's disk when it returns, even where synchronous_commit is off.
+// It fails if its wait for a synchronous standby was cancelled.
 //
 // The journal refuses a standby, which may lack recent payments, when it opens
 // and on every read. It works behind PgBouncer in transaction mode.

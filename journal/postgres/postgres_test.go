@@ -118,6 +118,20 @@ func TestCommitsAreSynchronous(t *testing.T) {
 	}
 }
 
+// Only a warning from the commit itself fails a save.
+func TestOtherNoticesFailNoSave(t *testing.T) {
+	for _, mode := range []string{"cache_statement", "simple_protocol"} {
+		url := pgtest.URL(t)
+		j := mustOpen(t, pgtest.With(t, url, "default_query_exec_mode", mode))
+		pgtest.Exec(t, url, `
+			CREATE FUNCTION warn() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE WARNING 'audited'; RETURN NULL; END $$;
+			CREATE TRIGGER warn AFTER INSERT ON payonce_records FOR EACH ROW EXECUTE FUNCTION warn();
+			CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE 'audited'; RETURN NULL; END $$;
+			CREATE CONSTRAINT TRIGGER note AFTER INSERT ON payonce_records INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
+		check(t, j.Save(t.Context(), first("a")))
+	}
+}
+
 func TestLeasesUseTheDatabasesClock(t *testing.T) {
 	url := pgtest.URL(t)
 	// With pg_catalog later in the path, this server is a day ahead of the worker.
