@@ -31,6 +31,12 @@ type database struct {
 	// writeQueue lets one caller at a time use writer, in order of arrival.
 	// sql.DB alone would pick a waiting caller at random.
 	writeQueue chan struct{}
+
+	// These belong to the caller whose turn it is in writeQueue.
+	inWALMode bool
+	backlog   backlog
+
+	unmarkLog func() // see markLog
 }
 
 const (
@@ -40,7 +46,10 @@ const (
 	//   - synchronous(EXTRA) syncs every commit. Unlike FULL, it is also durable
 	//     before the file is in WAL mode.
 	//   - fullfsync(ON) makes a sync reach the disk on macOS.
-	connectionSettings = "mode=rw&_txlock=immediate&_pragma=synchronous(EXTRA)&_pragma=fullfsync(ON)"
+	//   - wal_autocheckpoint(0) leaves checkpoints to checkpoint.go.
+	//   - journal_size_limit cuts back to 4 MB a log that grew while a reader was open.
+	connectionSettings = "mode=rw&_txlock=immediate&_pragma=synchronous(EXTRA)&_pragma=fullfsync(ON)" +
+		"&_pragma=wal_autocheckpoint(0)&_pragma=journal_size_limit(4194304)"
 
 	maxReaders       = 8
 	busyPollInterval = time.Millisecond
@@ -57,6 +66,7 @@ func connect(path string, file fs.FileInfo) (*database, error) {
 		readers:    sql.OpenDB(connector),
 		writer:     sql.OpenDB(connector),
 		writeQueue: make(chan struct{}, 1),
+		unmarkLog:  func() {},
 	}
 	d.readers.SetMaxOpenConns(maxReaders)
 	d.readers.SetMaxIdleConns(maxReaders)
@@ -64,7 +74,14 @@ func connect(path string, file fs.FileInfo) (*database, error) {
 	return d, nil
 }
 
-func (d *database) close() error { return errors.Join(d.readers.Close(), d.writer.Close()) }
+func (d *database) close() error {
+	d.unmarkLog()
+	err := errors.Join(d.readers.Close(), d.writer.Close())
+	// A checkpoint may be under way in the background. Any later one finds the writer closed.
+	d.writeQueue <- struct{}{}
+	<-d.writeQueue
+	return err
+}
 
 // Read implements [sqlstore.DB].
 func (d *database) Read(ctx context.Context, from string, args ...any) (found []sqlstore.StoredRow, err error) {
@@ -153,19 +170,27 @@ func (d *database) Write(ctx context.Context, row sqlstore.Values, lease time.Du
 	return d.checkpoint(ctx)
 }
 
-// transact runs change in a transaction.
+// transact runs change in a transaction, in WAL mode.
 func (d *database) transact(ctx context.Context, change func(*sql.Tx) error) error {
 	return d.withWriter(ctx, func() error {
-		tx, err := d.writer.BeginTx(ctx, nil)
-		if err != nil {
+		if err := d.useWAL(ctx); err != nil {
 			return err
 		}
-		defer func() { _ = tx.Rollback() }()
-		if err := change(tx); err != nil {
-			return err
-		}
-		return tx.Commit()
+		return d.commit(ctx, change)
 	})
+}
+
+// commit runs change in a transaction. It must be the caller's turn in writeQueue.
+func (d *database) commit(ctx context.Context, change func(*sql.Tx) error) error {
+	tx, err := d.writer.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := change(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // withWriter waits for the callers that came before it. It then runs write,
@@ -216,7 +241,7 @@ func retryWhileBusy(ctx context.Context, try func() error) error {
 
 // isBusy reports whether err means that another connection holds a lock.
 func isBusy(err error) bool {
-	return resultCode(err)&0xff == sqlite3.SQLITE_BUSY || errors.Is(err, errCheckpointBusy)
+	return resultCode(err)&0xff == sqlite3.SQLITE_BUSY || errors.Is(err, errCheckpointBusy) || errors.Is(err, errReaderOpen)
 }
 
 // resultCode returns SQLite's extended result code for err, or 0.

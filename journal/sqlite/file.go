@@ -51,9 +51,12 @@ func missingPart(path string) string {
 	return path
 }
 
+var errMountedAlone = errors.New("the file is mounted by itself, so its -wal file would be lost with this container, " +
+	"and hidden from others: mount the journal's whole directory")
+
 // prepareFile checks that the file at path is a journal that is safe to open.
 // If mayCreate is set, it also accepts an empty file, and creates a missing one.
-func prepareFile(ctx context.Context, path string, mayCreate bool) (fs.FileInfo, error) {
+func prepareFile(ctx context.Context, path string, migrations sqlstore.Migrations, mayCreate bool) (fs.FileInfo, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -63,15 +66,26 @@ func prepareFile(ctx context.Context, path string, mayCreate bool) (fs.FileInfo,
 		return nil, err
 	case !file.Mode().IsRegular():
 		return nil, errors.New("the path does not name a regular file")
+	case isMountPoint(path):
+		return nil, errMountedAlone
 	case file.Size() > 0:
 		if err := checkHeader(ctx, path); err != nil {
 			return nil, err
 		}
-		return file, checkFileWithoutLog(ctx, path)
+		return file, checkContent(ctx, path, migrations)
 	case !mayCreate:
 		return nil, sqlstore.ErrNoJournal
 	}
 	return file, nil
+}
+
+// realPath follows symbolic links, as SQLite does to place the files beside a
+// journal. It leaves the path of a missing file as it is.
+func realPath(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
 }
 
 // createMu keeps other goroutines from opening a new file until we have closed
@@ -116,7 +130,7 @@ func statOrCreate(path string, mayCreate bool) (fs.FileInfo, error) {
 // the header can count more pages than the file has.
 func checkHeader(ctx context.Context, path string) error {
 	var id int
-	err := queryOnce(ctx, fileURI(path, "mode=ro&immutable=1&_pragma=writable_schema(ON)"), "PRAGMA application_id", &id)
+	err := queryOnce(ctx, fileURI(path, fileAlone+"&_pragma=writable_schema(ON)"), "PRAGMA application_id", &id)
 	if resultCode(err) == sqlite3.SQLITE_NOTADB || err == nil && id != applicationID {
 		return errNotAJournal
 	}

@@ -33,45 +33,60 @@ PRAGMA user_version = 1;
 // migrate brings the file to the latest format, and into WAL mode. If mayMigrate
 // is false, it only checks that the format is the latest.
 func (d *database) migrate(ctx context.Context, migrations sqlstore.Migrations, mayMigrate bool) error {
-	var scripts []string
-	findPending := func(queryRow func(context.Context, string, ...any) *sql.Row) (err error) {
-		var found int
-		if err := queryRow(ctx, "PRAGMA user_version").Scan(&found); err != nil {
+	return d.withWriter(ctx, func() error {
+		scripts, err := pendingMigrations(ctx, d.writer.QueryRowContext, migrations, mayMigrate)
+		if err != nil || !mayMigrate {
 			return err
 		}
-		scripts, err = migrations.Pending(found, mayMigrate)
-		return err
-	}
-	err := retryWhileBusy(ctx, func() error { return findPending(d.writer.QueryRowContext) })
-	if err != nil || !mayMigrate {
-		return err
-	}
-	if len(scripts) > 0 {
-		err := d.transact(ctx, func(tx *sql.Tx) error {
-			// Another process may have migrated the file before we got the lock.
-			if err := findPending(tx.QueryRowContext); err != nil {
+		if len(scripts) > 0 {
+			if err := d.commit(ctx, func(tx *sql.Tx) error { return runMigrations(ctx, tx, migrations) }); err != nil {
 				return err
 			}
-			for _, script := range scripts {
-				if _, err := tx.ExecContext(ctx, script); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
+		}
+		// This comes last, so that the application id is written to the main file, where checkHeader looks for it.
+		return d.useWAL(ctx)
+	})
+}
+
+func runMigrations(ctx context.Context, tx *sql.Tx, migrations sqlstore.Migrations) error {
+	// Another process may have migrated the file before we got the lock.
+	scripts, err := pendingMigrations(ctx, tx.QueryRowContext, migrations, true)
+	if err != nil {
+		return err
+	}
+	for _, script := range scripts {
+		if _, err := tx.ExecContext(ctx, script); err != nil {
 			return err
 		}
 	}
+	return nil
+}
 
-	// The switch to WAL mode comes last, so that the application id is written to
-	// the main file, where checkHeader looks for it. The mode is stored in the file.
-	return retryWhileBusy(ctx, func() error {
-		var mode string
-		err := d.writer.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
-		if err == nil && mode != "wal" {
-			return fmt.Errorf("SQLite could not switch the file from journal mode %s to WAL: keep the file on a local disk", mode)
-		}
+type queryRowFunc func(ctx context.Context, query string, args ...any) *sql.Row
+
+// pendingMigrations reads the file's format, and returns what [sqlstore.Migrations.Pending] does.
+func pendingMigrations(ctx context.Context, queryRow queryRowFunc, migrations sqlstore.Migrations, mayMigrate bool) ([]string, error) {
+	var found int
+	if err := queryRow(ctx, "PRAGMA user_version").Scan(&found); err != nil {
+		return nil, err
+	}
+	return migrations.Pending(found, mayMigrate)
+}
+
+// useWAL switches the file to WAL mode, which is stored in it. A new file and a
+// restored backup are in another mode, in which any reader blocks every save.
+// It must be the caller's turn in writeQueue.
+func (d *database) useWAL(ctx context.Context) error {
+	if d.inWALMode {
+		return nil
+	}
+	var mode string
+	if err := d.writer.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode); err != nil {
 		return err
-	})
+	}
+	if mode != "wal" {
+		return fmt.Errorf("SQLite could not switch the file from journal mode %s to WAL: keep the file on a local disk", mode)
+	}
+	d.inWALMode = true
+	return nil
 }

@@ -1,9 +1,10 @@
 // Package sqlite stores a [payonce.Journal] in a SQLite file, which any number
 // of processes on one machine can share. It needs no cgo.
 //
-// When a save returns, it is synced to disk and is in the main file, so losing
-// the -wal file beside it loses no record. Keep the file on a local disk, because
-// SQLite's locks do not work over a network file system.
+// When a save returns, it is synced to disk. It is in the main file too, unless a
+// long read is open: then it is only in the -wal file beside it, until that read
+// ends. Keep the two together, and on a local disk, because SQLite's locks do not
+// work over a network file system.
 package sqlite
 
 import (
@@ -15,8 +16,8 @@ import (
 )
 
 // A Journal is a [payonce.Journal] in a SQLite file. It is safe for concurrent
-// use. A save waits for other writers, and for reads that began before it, for as
-// long as its context allows.
+// use. A save waits for other writers for as long as its context allows. A reader,
+// such as a backup, holds saves up once, for a quarter of a second.
 type Journal struct {
 	store *sqlstore.Store
 	db    *database
@@ -28,8 +29,9 @@ var _ payonce.Journal = (*Journal)(nil)
 // file is missing, Open creates it with mode 0600, but not its directory.
 // A file that holds anything else, or a newer format, is refused and left as it is.
 //
-// If the file has no -wal file beside it, Open reads all of it, and refuses it if
-// a killed process left it half written.
+// Open also refuses a file that is mounted by itself, a file that is damaged, and
+// a -wal file that would damage the file or undo a save in it. To know that, it
+// reads the whole journal, except on Linux while another Journal has it open.
 //
 // The path is a plain file name: ":memory:" and URIs are refused.
 func Open(ctx context.Context, path string) (*Journal, error) {
@@ -50,7 +52,7 @@ func open(ctx context.Context, path string, migrations sqlstore.Migrations, mayM
 		return nil, store.Wrap(err)
 	}
 	store.Name += ` "` + path + `"`
-	file, err := prepareFile(ctx, path, mayMigrate)
+	file, err := prepareFile(ctx, realPath(path), migrations, mayMigrate)
 	if err != nil {
 		return nil, store.Wrap(err)
 	}
@@ -69,6 +71,7 @@ func open(ctx context.Context, path string, migrations sqlstore.Migrations, mayM
 	// An earlier release, or a killed process, may have left commits only in the
 	// log. If they cannot be copied now, the next save copies them or fails.
 	_ = db.tryCheckpoint(ctx)
+	db.unmarkLog = markLog(realPath(path), file)
 	return &Journal{store: store, db: db}, nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"io"
 	mathrand "math/rand/v2"
 	"net/http"
+	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/journal/sqlite"
 	"github.com/payonce/payonce/sandbox"
 )
 
@@ -159,6 +162,47 @@ var maintenanceSQL = map[string][]string{
 	"postgres": {"VACUUM ANALYZE payonce_records", "CHECKPOINT"},
 }
 
+// growTo copies the journal's one entry until there are size of them. The name is that of the store.
+func (s store) growTo(b *testing.B, name string, size int) {
+	_, err := s.db.ExecContext(b.Context(), copyEntrySQL[name], size)
+	check(b, err)
+	for _, statement := range maintenanceSQL[name] {
+		_, err := s.db.ExecContext(b.Context(), statement)
+		check(b, err)
+	}
+}
+
+// BenchmarkOpen opens a SQLite journal of 100,000 entries, in each state that it can be found in.
+func BenchmarkOpen(b *testing.B) {
+	m := newMeter(b, stores["sqlite"](b))
+	m.growTo(b, "sqlite", 100_000)
+	m.pay(b, "last", false)
+	var running string
+	check(b, m.db.QueryRowContext(b.Context(), "SELECT file FROM pragma_database_list").Scan(&running))
+	stopped := filepath.Join(b.TempDir(), "journal.db")
+	copyFile := func(b *testing.B, suffix string) {
+		// Closing a file in this process would release SQLite's locks on it.
+		check(b, exec.CommandContext(b.Context(), "cp", running+suffix, stopped+suffix).Run())
+	}
+	copyFile(b, "")
+
+	for _, c := range []struct {
+		name, path string
+		killed     bool
+	}{{"BesideAWorker", running, false}, {"AfterAClose", stopped, false}, {"AfterAKill", stopped, true}} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				if c.killed {
+					copyFile(b, "-wal")
+				}
+				j, err := sqlite.Open(b.Context(), c.path)
+				check(b, err)
+				check(b, j.Close())
+			}
+		})
+	}
+}
+
 // BenchmarkSize compares a journal of 100,000 entries with one of 1,000,000.
 // It needs 3 GB of disk for each store.
 func BenchmarkSize(b *testing.B) {
@@ -168,12 +212,7 @@ func BenchmarkSize(b *testing.B) {
 			var journals [2]*meter
 			for i, size := range sizes {
 				journals[i] = newMeter(b, open(b))
-				_, err := journals[i].db.ExecContext(b.Context(), copyEntrySQL[name], size)
-				check(b, err)
-				for _, statement := range maintenanceSQL[name] {
-					_, err := journals[i].db.ExecContext(b.Context(), statement)
-					check(b, err)
-				}
+				journals[i].growTo(b, name, size)
 			}
 			b.Run("List", func(b *testing.B) {
 				var heap [2]float64
