@@ -152,7 +152,7 @@ type staleLogRun struct {
 // payUntilKilled runs a worker, and returns the payments of which it was told.
 func (r *staleLogRun) payUntilKilled(s store) (paid []report) {
 	const records = 100_000 // So many that the workers seldom pick the same one.
-	r.fleet = newFleet(r.t, r.box, job{Store: s, Records: records, Recipients: 10, AtOnce: 4})
+	r.fleet = newFleet(r.t, r.box, job{Store: s, Records: records, Recipients: records, AtOnce: 4})
 	enough, wanted := make(chan struct{}), 1+rand.N(60)
 	r.fleet.onReport = func(got report) {
 		if got.Outcome != payonce.Succeeded {
