@@ -7,6 +7,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -33,6 +34,8 @@ type Journal interface {
 
 	// List yields the rows that match filter, by Created and then by ID. It stops
 	// after yielding an error. The caller may use the Journal while it iterates.
+	// A row that matches from the call to the end is yielded once, even if it is
+	// saved again meanwhile. Any other row may be left out.
 	List(ctx context.Context, filter Filter) iter.Seq2[Row, error]
 }
 
@@ -69,6 +72,15 @@ const (
 type Filter struct {
 	Outcomes  []Outcome     // any of these; empty: every outcome
 	OlderThan time.Duration // first saved at least this long ago, on the store's clock
+
+	// A [Journal] may ignore the fields below, or yield more rows than they select.
+	// It is then slower, and still correct. This module's journals apply both.
+
+	// ChangedWithin, if positive, selects the rows that were last saved at most
+	// this long before List was called, on the store's clock, or at any time since.
+	ChangedWithin time.Duration
+	// Prefix selects the rows whose ID starts with these bytes. It is not a pattern.
+	Prefix string
 }
 
 // The errors of a [Journal], which may wrap them.
@@ -84,8 +96,15 @@ var (
 // A MemoryJournal is a [Journal] that forgets everything at exit, and is shared
 // with no other process. It is for tests and demos.
 type MemoryJournal struct {
-	mu   sync.Mutex
-	rows [ByLane + 1]map[string]*Row // one index for each Column
+	mu     sync.Mutex
+	rows   [ByLane + 1]map[string]*memoryRow // one index for each Column
+	newest *memoryRow                        // the row that was saved last
+}
+
+// A memoryRow is a link in the list of all rows, in the order of their last saves.
+type memoryRow struct {
+	Row
+	older, newer *memoryRow
 }
 
 // NewMemoryJournal returns an empty journal.
@@ -117,7 +136,7 @@ func (m *MemoryJournal) Save(ctx context.Context, row Row) error {
 	row.Updated = time.Now()
 	old := m.rows[ByID][row.ID]
 	if old == nil {
-		old = &Row{Created: row.Updated}
+		old = &memoryRow{Row: Row{Created: row.Updated}}
 	}
 	if row.Version != old.Version+1 {
 		return ErrStale
@@ -131,13 +150,14 @@ func (m *MemoryJournal) Save(ctx context.Context, row Row) error {
 	}
 
 	row.Created = old.Created
-	*old = row
+	old.Row = row
+	m.makeNewest(old)
 	for by, value := range now {
 		if value == was[by] {
 			continue
 		}
 		if m.rows[by] == nil {
-			m.rows[by] = map[string]*Row{}
+			m.rows[by] = map[string]*memoryRow{}
 		}
 		if delete(m.rows[by], was[by]); value != "" {
 			m.rows[by][value] = old
@@ -146,10 +166,29 @@ func (m *MemoryJournal) Save(ctx context.Context, row Row) error {
 	return nil
 }
 
+// makeNewest moves a row to the end of the list, or adds it there.
+func (m *MemoryJournal) makeNewest(row *memoryRow) {
+	if row == m.newest {
+		return
+	}
+	if row.newer != nil {
+		row.newer.older = row.older
+	}
+	if row.older != nil {
+		row.older.newer = row.newer
+	}
+	row.older, row.newer = m.newest, nil
+	if m.newest != nil {
+		m.newest.newer = row
+	}
+	m.newest = row
+}
+
 // List implements [Journal].
 func (m *MemoryJournal) List(ctx context.Context, filter Filter) iter.Seq2[Row, error] {
+	began := time.Now()
 	return func(yield func(Row, error) bool) {
-		for _, row := range m.matching(filter) {
+		for _, row := range m.matching(filter, began) {
 			if ctx.Err() != nil {
 				break
 			}
@@ -163,11 +202,17 @@ func (m *MemoryJournal) List(ctx context.Context, filter Filter) iter.Seq2[Row, 
 	}
 }
 
-func (m *MemoryJournal) matching(filter Filter) []Row {
+func (m *MemoryJournal) matching(filter Filter, began time.Time) []Row {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var rows []Row
-	for _, row := range m.rows[ByID] {
+	for row := m.newest; row != nil; row = row.older {
+		if filter.ChangedWithin > 0 && began.Sub(row.Updated) > filter.ChangedWithin {
+			break
+		}
+		if !strings.HasPrefix(row.ID, filter.Prefix) {
+			continue
+		}
 		wanted := len(filter.Outcomes) == 0 || slices.Contains(filter.Outcomes, row.Outcome)
 		if wanted && time.Since(row.Created) >= filter.OlderThan {
 			rows = append(rows, row.snapshot())

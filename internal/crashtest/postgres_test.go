@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -106,11 +107,13 @@ func TestStandby(t *testing.T) {
 				_, err = payonce.Lookup(t.Context(), j, r)
 				wantErrorWith(t, err, refusal)
 			}
-			var listErr error
-			for _, listErr = range payonce.List(t.Context(), j, payonce.Filter{}) {
-				break
+			for _, filter := range []payonce.Filter{{}, {ChangedWithin: time.Hour}, {Prefix: "payout-"}} {
+				var listErr error
+				for _, listErr = range payonce.List(t.Context(), j, filter) {
+					break
+				}
+				wantErrorWith(t, listErr, refusal)
 			}
-			wantErrorWith(t, listErr, refusal)
 
 			pointAt(primary)
 			payAll(t, box, j, records)

@@ -14,10 +14,13 @@ import (
 // TestJournal checks j against the contract of [payonce.Journal], races
 // included, and returns an error that lists each rule that j breaks.
 //
-// The journal must be empty, and is left with under a thousand rows. Its clock may
+// The journal must be empty, and is left with about 1,200 rows. Its clock may
 // differ from this machine's, but must tick at least every 10 ms. TestJournal
-// makes about two thousand saves and sleeps for half a second, on the real clock or
+// makes about three thousand saves and sleeps for over a second, on the real clock or
 // in a [testing/synctest] bubble.
+//
+// A journal may ignore Filter.ChangedWithin and Filter.Prefix, but must leave
+// out no row that they select.
 //
 // It cannot see whether a save survives a power cut, what errors say when the
 // store is down, or whether its locks work between processes. To test the locks,
@@ -60,6 +63,9 @@ var checks = []struct {
 	{"list outcomes", checkListOutcomes},
 	{"list order", checkListOrder},
 	{"use while listing", checkUseWhileListing},
+	{"list prefix", checkListPrefix},
+	{"list changes", checkListChanges},
+	{"saves while listing", checkSavesWhileListing},
 }
 
 const (

@@ -39,6 +39,19 @@ func TestMemoryJournalOnAStillClock(t *testing.T) {
 	})
 }
 
+func TestPassesAStoreThatIgnoresTheOptionalFilters(t *testing.T) {
+	for _, list := range []lister{
+		refilter(func(f *payonce.Filter) { f.ChangedWithin, f.Prefix = 0, "" }),
+		keeping(func(payonce.Filter, payonce.Row, time.Time) bool { return true }),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			if err := journaltest.TestJournal(t.Context(), &faulty{Journal: payonce.NewMemoryJournal(), list: list}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
 func TestJournalInUseIsLeftAlone(t *testing.T) {
 	j := payonce.NewMemoryJournal()
 	if err := j.Save(t.Context(), payonce.Row{ID: "payout-1", Version: 1}); err != nil {
@@ -121,6 +134,27 @@ func TestCatchesFaultyStores(t *testing.T) {
 		})}},
 		{"ignores the age", "list age", faulty{list: refilter(func(f *payonce.Filter) { f.OlderThan = 0 })}},
 		{"ignores the outcomes", "list outcomes", faulty{list: refilter(func(f *payonce.Filter) { f.Outcomes = nil })}},
+		{"ignores the outcomes beside a window", "list changes", faulty{list: refilter(func(f *payonce.Filter) {
+			if f.ChangedWithin > 0 {
+				f.Outcomes = nil
+			}
+		})}},
+		{"reads the prefix as a pattern", "list prefix", faulty{list: keeping(func(f payonce.Filter, r payonce.Row, _ time.Time) bool {
+			return strings.HasPrefix(r.ID, strings.ReplaceAll(f.Prefix, `\`, ""))
+		})}},
+		{"ends the prefix's range at ASCII", "list prefix", faulty{list: keeping(func(f payonce.Filter, r payonce.Row, _ time.Time) bool {
+			return f.Prefix == "" || r.ID < f.Prefix+"\x7f"
+		})}},
+		{"takes the first save for the last", "list changes", faulty{list: keeping(func(f payonce.Filter, r payonce.Row, began time.Time) bool {
+			return f.ChangedWithin == 0 || began.Sub(r.Created) <= f.ChangedWithin
+		})}},
+		{"lets the window slide", "saves while listing", faulty{list: keeping(func(f payonce.Filter, r payonce.Row, _ time.Time) bool {
+			return f.ChangedWithin == 0 || time.Since(r.Updated) <= f.ChangedWithin
+		})}},
+		{"ends the window when the list begins", "saves while listing", faulty{list: keeping(func(f payonce.Filter, r payonce.Row, began time.Time) bool {
+			return f.ChangedWithin == 0 || !r.Updated.After(began)
+		})}},
+		{"loses a row whose outcome changes", "saves while listing", faulty{list: byFirstOutcome}},
 		{"pages by offset", "use while listing", faulty{list: byOffset}},
 		{"blocks saves while listing", "use while listing", faulty{
 			list: func(ctx context.Context, j payonce.Journal, f payonce.Filter) iter.Seq2[payonce.Row, error] {
@@ -230,6 +264,32 @@ func sorted(compare func(a, b payonce.Row) int) lister {
 			}
 		}
 	}
+}
+
+// keeping reads each row afresh when its turn comes, and yields it if keep says so.
+func keeping(keep func(f payonce.Filter, row payonce.Row, began time.Time) bool) lister {
+	return func(ctx context.Context, j payonce.Journal, f payonce.Filter) iter.Seq2[payonce.Row, error] {
+		began := time.Now()
+		return func(yield func(payonce.Row, error) bool) {
+			for row, err := range j.List(ctx, f) {
+				if err == nil {
+					row, err = j.Load(ctx, payonce.ByID, row.ID)
+				}
+				if (err != nil || keep(f, row, began)) && !yield(row, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// byFirstOutcome looks for each row under the outcome that it had when the list began.
+func byFirstOutcome(ctx context.Context, j payonce.Journal, f payonce.Filter) iter.Seq2[payonce.Row, error] {
+	had := map[string]payonce.Outcome{}
+	for _, row := range collect(ctx, j, f) {
+		had[row.ID] = row.Outcome
+	}
+	return keeping(func(_ payonce.Filter, row payonce.Row, _ time.Time) bool { return row.Outcome == had[row.ID] })(ctx, j, f)
 }
 
 func byOffset(ctx context.Context, j payonce.Journal, f payonce.Filter) iter.Seq2[payonce.Row, error] {

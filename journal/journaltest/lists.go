@@ -119,15 +119,25 @@ func checkListOrder(t *tester) error {
 	if err := cmp.Or(t.save(rows[1]), t.save(t.newRow("0")), t.wantListed(payonce.Filter{}, append(rows, t.newRow("0"))...)); err != nil {
 		return err
 	}
-	for _, filter := range []payonce.Filter{{}, {Outcomes: []payonce.Outcome{payonce.Failed, payonce.Unknown}}} {
+	for _, filter := range []payonce.Filter{
+		{}, {Outcomes: []payonce.Outcome{payonce.Failed, payonce.Unknown}}, {ChangedWithin: time.Hour}, {Prefix: t.prefix},
+	} {
 		got, err := t.listOwn(filter)
 		if err != nil {
 			return err
 		}
-		for i := 1; i < len(got); i++ {
-			if a, b := got[i-1], got[i]; cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) >= 0 {
-				return fmt.Errorf("List(%+v) gave %q (created %v) before %q (created %v)", filter, a.ID, a.Created, b.ID, b.Created)
-			}
+		if err := wantInOrder(filter, got); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wantInOrder checks that the rows that filter gave are in order, and that none came twice.
+func wantInOrder(filter payonce.Filter, got []payonce.Row) error {
+	for i := 1; i < len(got); i++ {
+		if a, b := got[i-1], got[i]; cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) >= 0 {
+			return fmt.Errorf("List(%+v) gave %q (created %v) before %q (created %v)", filter, a.ID, a.Created, b.ID, b.Created)
 		}
 	}
 	return nil

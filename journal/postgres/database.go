@@ -61,24 +61,48 @@ func newDatabase(pool *pgxpool.Pool, table string) *database {
 }
 
 // Read implements [sqlstore.DB].
-func (d *database) Read(ctx context.Context, from string, args ...any) (found []sqlstore.StoredRow, err error) {
+func (d *database) Read(ctx context.Context, from string, args ...any) ([]sqlstore.StoredRow, error) {
 	query := standbyRow + " UNION ALL (SELECT false, " + sqlstore.Columns + ", clock_timestamp() FROM " + from + ")"
+	return collect(ctx, d, query, args, func(r *sqlstore.StoredRow, isStandby *bool) []any {
+		return []any{isStandby, &r.ID, &r.Version, &r.Outcome, &r.Reference, &r.Lane, &r.Data, &r.Created, &r.Updated, &r.LeasedUntil, &r.Now}
+	})
+}
+
+// ReadKeys implements [sqlstore.DB].
+func (d *database) ReadKeys(ctx context.Context, from string, args ...any) ([]sqlstore.Key, error) {
+	query := standbyKey + " UNION ALL (SELECT false, " + sqlstore.KeyColumns + " FROM " + from + ")"
+	return collect(ctx, d, query, args, func(key *sqlstore.Key, isStandby *bool) []any {
+		return []any{isStandby, &key.ID, &key.Outcome, &key.Created}
+	})
+}
+
+// ReadIDs implements [sqlstore.DB].
+func (d *database) ReadIDs(ctx context.Context, ids []string) ([]sqlstore.StoredRow, error) {
+	return d.Read(ctx, d.table+" WHERE id = ANY ($1::text[])", ids)
+}
+
+// Now implements [sqlstore.DB].
+func (d *database) Now(ctx context.Context) (now time.Time, err error) {
+	err = d.pool.QueryRow(ctx, "SELECT clock_timestamp()", d.mode).Scan(&now)
+	return now, err
+}
+
+// collect runs a query whose first column marks a standby, and scans each row into the fields of a T.
+func collect[T any](ctx context.Context, d *database, query string, args []any, fields func(row *T, isStandby *bool) []any) (found []T, err error) {
 	args = append([]any{d.mode}, args...)
 	err = d.withConnection(ctx, func(conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, query, args...) // CollectRows returns the error.
-		found, err = pgx.CollectRows(rows, scanRow)
+		found, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (value T, err error) {
+			var isStandby bool
+			err = row.Scan(fields(&value, &isStandby)...)
+			if isStandby {
+				return value, errStandby
+			}
+			return value, err
+		})
 		return err
 	})
 	return found, err
-}
-
-func scanRow(row pgx.CollectableRow) (r sqlstore.StoredRow, err error) {
-	var isStandby bool
-	err = row.Scan(&isStandby, &r.ID, &r.Version, &r.Outcome, &r.Reference, &r.Lane, &r.Data, &r.Created, &r.Updated, &r.LeasedUntil, &r.Now)
-	if isStandby {
-		return r, errStandby
-	}
-	return r, err
 }
 
 // Write implements [sqlstore.DB].

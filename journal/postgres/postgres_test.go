@@ -160,7 +160,7 @@ func TestEachCallIsOneShortStatement(t *testing.T) {
 	var sent statements
 	j, pool := onPool(t, url, &sent)
 	pgtest.Exec(t, url, `INSERT INTO payonce_records
-		SELECT i, 1, CASE i % 5000 WHEN 0 THEN 'Unknown' ELSE 'Succeeded' END, i, i, clock_timestamp(), now(), now(), ''
+		SELECT i, 1, CASE i % 5000 WHEN 0 THEN 'Unknown' ELSE 'Succeeded' END, i, i, clock_timestamp(), now() - (10000 - i) * interval '1 minute', now(), ''
 		FROM generate_series(1, 10000) AS i; ANALYZE payonce_records`)
 
 	sent = nil
@@ -178,6 +178,12 @@ func TestEachCallIsOneShortStatement(t *testing.T) {
 	}
 	if len(sent) != 7 {
 		t.Fatalf("7 calls sent %d statements", len(sent))
+	}
+	// These read keys, and then rows.
+	for _, filter := range []payonce.Filter{{ChangedWithin: time.Hour}, {Prefix: "777"}} {
+		for _, err := range j.List(t.Context(), filter) {
+			check(t, err)
+		}
 	}
 	counts := regexp.MustCompile(`(?:actual rows=|Removed by [\w ]+: )(\d+)`)
 	for _, statement := range sent {

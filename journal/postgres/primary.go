@@ -18,6 +18,9 @@ var errStandby = errors.New("the server is a standby, which may lack recent paym
 // server, and a proxy can change servers without closing our connection.
 const standbyRow = `SELECT true, '', 0, '', NULL, NULL, NULL, now(), now(), now(), now() WHERE pg_is_in_recovery()`
 
+// standbyKey is [standbyRow] for the columns of [database.ReadKeys].
+const standbyKey = `SELECT true, '', '', now() WHERE pg_is_in_recovery()`
+
 // requirePrimary rejects a new connection to a standby, so that pgx goes on to
 // the next host in the URL.
 func requirePrimary(ctx context.Context, conn *pgconn.PgConn) error {

@@ -15,7 +15,9 @@ import (
 // teams whose service may not run DDL. Run it once, in one transaction. Then
 // grant the service's role SELECT on payonce_format, and SELECT, INSERT and
 // UPDATE on payonce_records.
-const Schema = `
+const Schema = format1 + sqlstore.CreateChangesIndex
+
+const format1 = `
 CREATE TABLE payonce_records (
 	id           text COLLATE "C" PRIMARY KEY,
 	version      bigint NOT NULL,
@@ -34,11 +36,11 @@ CREATE TABLE payonce_format (version integer PRIMARY KEY);
 INSERT INTO payonce_format VALUES (1);
 `
 
-// Schema must equal these scripts joined together.
-var migrations = sqlstore.Migrations{Schema}
+// Schema must start with these scripts joined together.
+var migrations = sqlstore.Migrations{format1}
 
-// migrationLock is the key of the advisory lock that guards migrations. Its bytes spell "payonce".
-const migrationLock = 0x7061796f6e6365
+// lockMigrations takes the advisory lock that guards all DDL. The bytes of its key spell "payonce".
+const lockMigrations = "SELECT pg_advisory_xact_lock(x'7061796f6e6365'::bigint);"
 
 // migrate brings the tables in schema to the latest format. If mayMigrate is
 // false, it only checks that the format is the latest.
@@ -46,7 +48,7 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, schema string, migrations 
 	// At read committed, we see the changes made by whoever held the lock before us.
 	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		// Without the lock, even CREATE TABLE IF NOT EXISTS fails when processes run it at once.
-		if _, err := tx.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", migrationLock)); err != nil {
+		if _, err := tx.Exec(ctx, lockMigrations); err != nil {
 			return err
 		}
 		found, err := readFormat(ctx, tx, queryMode(pool), schema)
@@ -57,7 +59,7 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, schema string, migrations 
 		if err != nil || len(scripts) == 0 {
 			return err
 		}
-		_, err = tx.Exec(ctx, "SET LOCAL search_path TO "+pgx.Identifier{schema}.Sanitize()+";"+strings.Join(scripts, ";"))
+		_, err = tx.Exec(ctx, useSchema(schema)+strings.Join(scripts, ";"))
 		switch {
 		case sqlState(err) != insufficientPrivilege:
 			return err
@@ -68,6 +70,39 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, schema string, migrations 
 			return fmt.Errorf("the tables have format %d, and this role may not migrate them to %d: call Open once as their owner: %w", found, len(migrations), err)
 		}
 	})
+}
+
+// indexTimeout limits how long addChangesIndex keeps other workers from saving.
+// It is well under the time for which a client waits for a save.
+const indexTimeout = "3s"
+
+// addChangesIndex creates the index for Filter.ChangedWithin if it is missing. The
+// journal does without it if the server refuses: the role may not run DDL, the
+// session is read-only, or the table is too large or too busy.
+func addChangesIndex(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	// Even with IF NOT EXISTS, the statement needs the owner's rights and locks the table.
+	var exists bool
+	err := pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_indexes WHERE schemaname = $1 AND indexname = $2)",
+		queryMode(pool), schema, sqlstore.ChangesIndex).Scan(&exists)
+	if err != nil || exists {
+		return err
+	}
+	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "SET LOCAL statement_timeout TO '"+indexTimeout+"';"+useSchema(schema)); err != nil {
+			return err
+		}
+		_, err := tx.Exec(ctx, lockMigrations+sqlstore.CreateChangesIndex)
+		return err
+	})
+	if sqlState(err) != "" {
+		return ctx.Err()
+	}
+	return err
+}
+
+// useSchema returns a statement that makes schema the current one until the transaction ends.
+func useSchema(schema string) string {
+	return "SET LOCAL search_path TO " + pgx.Identifier{schema}.Sanitize() + ";"
 }
 
 // readFormat returns the format of the tables in schema. It returns 0 if there

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/pgtest"
@@ -72,8 +73,8 @@ func TestMigration(t *testing.T) {
 }
 
 func TestSchemaIsTheLatestFormat(t *testing.T) {
-	if strings.Join(migrations, "") != Schema {
-		t.Error("Schema must hold every migration")
+	if strings.Join(migrations, "")+sqlstore.CreateChangesIndex != Schema {
+		t.Error("Schema must hold every migration and index")
 	}
 }
 
@@ -87,6 +88,47 @@ func TestRoleWithoutDDL(t *testing.T) {
 	j := mustOpen(t, service)
 	check(t, j.Save(t.Context(), first("a")))
 	check(t, j.Save(t.Context(), payonce.Row{ID: "a", Version: 2}))
+}
+
+func TestChangesIndex(t *testing.T) {
+	url := pgtest.URL(t)
+	pgtest.Exec(t, url, format1) // As an earlier release left it.
+	pool := newPool(t, url, nil)
+	// want checks that j lists changes, whether or not the index exists.
+	want := func(j *Journal, indexes int) {
+		t.Helper()
+		listed := 0
+		for _, err := range j.List(t.Context(), payonce.Filter{ChangedWithin: time.Hour}) {
+			check(t, err)
+			listed++
+		}
+		var found, format int
+		check(t, pool.QueryRow(t.Context(), `SELECT count(*), (SELECT version FROM payonce_format)
+			FROM pg_indexes WHERE schemaname = current_schema() AND indexname = $1`, sqlstore.ChangesIndex).Scan(&found, &format))
+		if listed != 1 || found != indexes || format != 1 {
+			t.Errorf("listed %d rows, with %d such indexes, in format %d", listed, found, format)
+		}
+	}
+
+	service := mustOpen(t, asRole(t, url, "SELECT, INSERT, UPDATE"))
+	check(t, service.Save(t.Context(), first("a")))
+	want(service, 0)
+	want(mustOpen(t, pgtest.With(t, url, "default_transaction_read_only", "on")), 0)
+	tool, err := OpenExisting(t.Context(), url)
+	check(t, err)
+	defer tool.Close()
+	want(tool, 0)
+
+	// An open write keeps the index from being built. Open gives up, as every other save queues behind it.
+	tx, err := pool.Begin(t.Context())
+	check(t, err)
+	_, err = tx.Exec(t.Context(), "LOCK payonce_records IN ROW EXCLUSIVE MODE")
+	check(t, err)
+	want(mustOpen(t, url), 0)
+	check(t, tx.Rollback(t.Context()))
+
+	openAtOnce(t, url, migrations)
+	want(service, 1)
 }
 
 func TestOpenExisting(t *testing.T) {

@@ -83,56 +83,6 @@ func (d *database) close() error {
 	return err
 }
 
-// Read implements [sqlstore.DB].
-func (d *database) Read(ctx context.Context, from string, args ...any) (found []sqlstore.StoredRow, err error) {
-	if err := d.checkSameFile(); err != nil {
-		return nil, err
-	}
-	for i, arg := range args {
-		if t, ok := arg.(time.Time); ok {
-			args[i] = formatTime(t)
-		}
-	}
-	err = retryWhileBusy(ctx, func() error {
-		query, err := d.prepare(ctx, from)
-		if err != nil {
-			return err
-		}
-		rows, err := query.QueryContext(ctx, args...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		found = nil // An earlier try may have read some rows.
-		for rows.Next() {
-			r := sqlstore.StoredRow{Now: time.Now()}
-			err := rows.Scan(&r.ID, &r.Version, &r.Outcome, &r.Reference, &r.Lane, &r.Data,
-				(*storedTime)(&r.Created), (*storedTime)(&r.Updated), (*storedTime)(&r.LeasedUntil))
-			if err != nil {
-				return err
-			}
-			found = append(found, r)
-		}
-		return rows.Err()
-	})
-	return found, err
-}
-
-// prepare returns the statement for a read. It stays open until the readers are closed.
-func (d *database) prepare(ctx context.Context, from string) (*sql.Stmt, error) {
-	if query, ok := d.queries.Load(from); ok {
-		return query.(*sql.Stmt), nil
-	}
-	query, err := d.readers.PrepareContext(ctx, "SELECT "+sqlstore.Columns+" FROM "+from)
-	if err != nil {
-		return nil, err
-	}
-	if first, raced := d.queries.LoadOrStore(from, query); raced {
-		return first.(*sql.Stmt), query.Close()
-	}
-	return query, nil
-}
-
 const (
 	insert = `INSERT INTO payonce_records (` + sqlstore.Columns + `)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $8) ON CONFLICT (id) DO NOTHING`

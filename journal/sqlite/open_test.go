@@ -17,8 +17,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/journal/internal/sqlstore"
 )
 
 var openers = map[string]func(context.Context, string) (*Journal, error){"Open": Open, "OpenExisting": OpenExisting}
@@ -214,6 +216,31 @@ func TestMigration(t *testing.T) {
 	runSQL(t, path, "SELECT note FROM payonce_records")
 	_, err = Open(t.Context(), path)
 	wantError(t, err, path, "format 2")
+}
+
+func TestOpenAddsTheChangesIndex(t *testing.T) {
+	path := newPath(t)
+	old := openAsOldRelease(t, path)
+	insertRows(t, old, "a", 1)
+	for _, c := range []struct {
+		opener  string
+		indexes int
+	}{{"OpenExisting", 0}, {"Open", 1}} {
+		j, err := openers[c.opener](t.Context(), path)
+		check(t, err)
+		listed := 0
+		for _, err := range j.List(t.Context(), payonce.Filter{ChangedWithin: time.Hour}) {
+			check(t, err)
+			listed++
+		}
+		check(t, j.Close())
+		var indexes, format int
+		check(t, old.QueryRowContext(t.Context(), "SELECT count(*), (SELECT * FROM pragma_user_version) FROM sqlite_schema WHERE name = $1",
+			sqlstore.ChangesIndex).Scan(&indexes, &format))
+		if listed != 1 || indexes != c.indexes || format != 1 {
+			t.Errorf("after %s: listed %d rows, with %d such indexes, in format %d", c.opener, listed, indexes, format)
+		}
+	}
 }
 
 const childEnv = "PAYONCE_TEST_SQLITE_CHILD"

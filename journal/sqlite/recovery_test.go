@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -87,12 +86,11 @@ func TestKillDuringACheckpoint(t *testing.T) {
 
 	var ids []string
 	for i := range saved {
-		ids = append(ids, fmt.Sprintf(`"saved%d"`, i+1))
+		ids = append(ids, fmt.Sprint("saved", i+1))
 	}
-	savedIDs := "[" + strings.Join(ids, ",") + "]"
 	wantSavedRows := func(j *Journal) {
 		// This finds each row through the index, as Load does, and is much quicker.
-		rows, err := j.db.Read(t.Context(), "payonce_records WHERE id IN (SELECT value FROM json_each($1))", savedIDs)
+		rows, err := j.db.ReadIDs(t.Context(), ids)
 		if err != nil || len(rows) != saved {
 			t.Errorf("found %d of %d saved rows, %v", len(rows), saved, err)
 		}

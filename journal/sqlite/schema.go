@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 
+	sqlite3 "modernc.org/sqlite/lib"
+
 	"github.com/payonce/payonce/journal/internal/sqlstore"
 )
 
@@ -30,8 +32,8 @@ PRAGMA application_id = 0x70617931;
 PRAGMA user_version = 1;
 `}
 
-// migrate brings the file to the latest format, and into WAL mode. If mayMigrate
-// is false, it only checks that the format is the latest.
+// migrate brings the file to the latest format, with every index, and into WAL mode.
+// If mayMigrate is false, it only checks that the format is the latest.
 func (d *database) migrate(ctx context.Context, migrations sqlstore.Migrations, mayMigrate bool) error {
 	return d.withWriter(ctx, func() error {
 		scripts, err := pendingMigrations(ctx, d.writer.QueryRowContext, migrations, mayMigrate)
@@ -43,9 +45,21 @@ func (d *database) migrate(ctx context.Context, migrations sqlstore.Migrations, 
 				return err
 			}
 		}
-		// This comes last, so that the application id is written to the main file, where checkHeader looks for it.
-		return d.useWAL(ctx)
+		// This follows the migrations, so that the application id is written to the main file, where checkHeader looks for it.
+		if err := d.useWAL(ctx); err != nil {
+			return err
+		}
+		return d.addChangesIndex(ctx)
 	})
+}
+
+// addChangesIndex takes no lock if the index exists. A read-only journal does without it.
+func (d *database) addChangesIndex(ctx context.Context) error {
+	_, err := d.writer.ExecContext(ctx, sqlstore.CreateChangesIndex)
+	if resultCode(err)&0xff == sqlite3.SQLITE_READONLY {
+		return nil
+	}
+	return err
 }
 
 func runMigrations(ctx context.Context, tx *sql.Tx, migrations sqlstore.Migrations) error {

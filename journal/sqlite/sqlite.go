@@ -83,7 +83,8 @@ func (j *Journal) Load(ctx context.Context, by payonce.Column, value string) (pa
 // Save implements [payonce.Journal].
 func (j *Journal) Save(ctx context.Context, row payonce.Row) error { return j.store.Save(ctx, row) }
 
-// List implements [payonce.Journal]. Its memory use does not grow with the journal.
+// List implements [payonce.Journal]. It holds one page of rows at a time. With
+// ChangedWithin or Prefix, it also holds the ids of all the rows that those select.
 func (j *Journal) List(ctx context.Context, filter payonce.Filter) iter.Seq2[payonce.Row, error] {
 	return j.store.List(ctx, filter)
 }

@@ -150,6 +150,11 @@ func (p *planner) Read(ctx context.Context, from string, args ...any) ([]sqlstor
 	return nil, rows.Err()
 }
 
+func (p *planner) ReadKeys(ctx context.Context, from string, args ...any) ([]sqlstore.Key, error) {
+	_, err := p.Read(ctx, from, args...)
+	return nil, err
+}
+
 func TestReadsUseIndexes(t *testing.T) {
 	j := mustOpen(t, newPath(t))
 	p := &planner{database: j.db, t: t}
@@ -157,10 +162,13 @@ func TestReadsUseIndexes(t *testing.T) {
 	for by := range payonce.ByLane + 1 {
 		_, _ = j.Load(t.Context(), by, "a")
 	}
-	for _, err := range j.List(t.Context(), payonce.Filter{}) {
-		check(t, err)
+	for _, filter := range []payonce.Filter{{}, {ChangedWithin: time.Minute, Prefix: "a"}, {Prefix: "a"}} {
+		for _, err := range j.List(t.Context(), filter) {
+			check(t, err)
+		}
 	}
-	wants := []string{"(id=?)", "(reference=?)", "(lane=?)", "(outcome=? AND (created_at,id)>(?,?))"}
+	_, _ = p.Read(t.Context(), rowsByID, "[]")
+	wants := []string{"(id=?)", "(reference=?)", "(lane=?)", "(outcome=? AND (created_at,id)>(?,?))", "(updated_at>?)", "(id>? AND id<?)", "(id=?)"}
 	if len(p.plans) != len(wants) {
 		t.Fatalf("%d calls made %d reads", len(wants), len(p.plans))
 	}

@@ -166,6 +166,10 @@ var maintenanceSQL = map[string][]string{
 func (s store) growTo(b *testing.B, name string, size int) {
 	_, err := s.db.ExecContext(b.Context(), copyEntrySQL[name], size)
 	check(b, err)
+	s.maintain(b, name)
+}
+
+func (s store) maintain(b *testing.B, name string) {
 	for _, statement := range maintenanceSQL[name] {
 		_, err := s.db.ExecContext(b.Context(), statement)
 		check(b, err)

@@ -28,5 +28,13 @@ func (m Migrations) Pending(found int, mayMigrate bool) ([]string, error) {
 	}
 }
 
+// ChangesIndex is the name of the index that [CreateChangesIndex] creates.
+const ChangesIndex = "payonce_records_updated"
+
+// CreateChangesIndex creates the index that makes Filter.ChangedWithin
+// fast. It is no migration: a journal works without it, and releases that do not
+// know it accept an extra index, but would refuse a new format.
+const CreateChangesIndex = "CREATE INDEX IF NOT EXISTS " + ChangesIndex + " ON payonce_records (updated_at);\n"
+
 // ErrNoJournal means that the journal does not exist, and the caller asked not to create it.
 var ErrNoJournal = errors.New("there is no journal here, and none was created")

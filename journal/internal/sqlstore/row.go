@@ -29,6 +29,15 @@ type StoredRow struct {
 	Now                           time.Time // the store's clock when the row was read
 }
 
+// KeyColumns lists the columns of a [Key], in the order of its fields.
+const KeyColumns = "id, outcome, created_at"
+
+// A Key is as much of a stored row as List needs to choose and order it.
+type Key struct {
+	ID, Outcome string
+	Created     time.Time
+}
+
 // valuesOf converts row to the form that is stored.
 func valuesOf(row payonce.Row) Values {
 	v := Values{ID: escape(row.ID), Version: row.Version, Outcome: row.Outcome.String(), Data: row.Data}

@@ -3,6 +3,7 @@ package sqlstore_test
 import (
 	"database/sql"
 	"fmt"
+	"math"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -80,16 +81,18 @@ func TestListPagesThroughEqualTimes(t *testing.T) {
 	onEach(t, func(t *testing.T, s store) {
 		s.fill(t, 0, 450, payonce.Succeeded)
 		s.fill(t, 450, 800, payonce.Unknown)
-		count, last := 0, ""
-		for row, err := range s.List(t.Context(), payonce.Filter{OlderThan: time.Hour}) {
-			check(t, err)
-			if row.ID <= last {
-				t.Fatalf("%q came after %q", row.ID, last)
+		for _, filter := range []payonce.Filter{{OlderThan: time.Hour}, {ChangedWithin: math.MaxInt64}} {
+			count, last := 0, ""
+			for row, err := range s.List(t.Context(), filter) {
+				check(t, err)
+				if row.ID <= last {
+					t.Fatalf("%q came after %q", row.ID, last)
+				}
+				count, last = count+1, row.ID
 			}
-			count, last = count+1, row.ID
-		}
-		if count != 800 {
-			t.Errorf("listed %d rows, want 800", count)
+			if count != 800 {
+				t.Errorf("listed %d rows, want 800", count)
+			}
 		}
 	})
 }
