@@ -26,9 +26,16 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if job := os.Getenv(jobEnv); job == "" {
+	var err error
+	switch {
+	case os.Getenv(jobEnv) != "":
+		err = work(os.Getenv(jobEnv))
+	case os.Getenv(lockEnv) != "":
+		err = holdLock(os.Getenv(lockEnv))
+	default:
 		goleak.VerifyTestMain(m)
-	} else if err := work(job); err != nil {
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -48,6 +55,7 @@ type journal interface {
 	payonce.Journal
 	io.Closer
 	fmt.Stringer
+	TryLock(context.Context) (locked context.Context, release func(), err error)
 }
 
 var stores = map[string]func(*testing.T) store{

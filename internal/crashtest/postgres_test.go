@@ -114,6 +114,8 @@ func TestStandby(t *testing.T) {
 				}
 				wantErrorWith(t, listErr, refusal)
 			}
+			_, _, err = j.TryLock(t.Context())
+			wantErrorWith(t, err, refusal)
 
 			pointAt(primary)
 			payAll(t, box, j, records)

@@ -29,8 +29,10 @@ import (
 // concurrent use, and reconnects by itself. Neither its errors nor its printed
 // form show the password.
 type Journal struct {
-	store *sqlstore.Store
-	close func()
+	store  *sqlstore.Store
+	pool   *pgxpool.Pool
+	schema string
+	close  func()
 }
 
 var _ payonce.Journal = (*Journal)(nil)
@@ -117,7 +119,7 @@ func open(ctx context.Context, pool *pgxpool.Pool, path searchPath, migrations s
 	if err != nil {
 		return nil, store.Wrap(err)
 	}
-	return &Journal{store: store, close: func() {}}, nil
+	return &Journal{store: store, pool: pool, schema: schema, close: func() {}}, nil
 }
 
 // journalName names the server and the database, and leaves out the password.
