@@ -38,11 +38,13 @@ func queryMode(pool *pgxpool.Pool) pgx.QueryExecMode {
 }
 
 // writePrefix begins every INSERT and UPDATE. It reads the server's clock once.
-// It also makes this commit wait for the disk if synchronous_commit is off. Doing
-// that inside the statement needs no extra round trip, and does not change the session.
+// It also makes this commit wait for the disk if synchronous_commit is off, and
+// report its warnings to [commitRow]. Doing that inside the statement needs no
+// extra round trip, and does not change the session.
 const writePrefix = `WITH clock AS (
 	SELECT clock_timestamp() AS now, $7::bigint * interval '1 microsecond' AS lease,
-		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
+		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+		set_config('client_min_messages', 'warning', true)
 ) `
 
 func newDatabase(pool *pgxpool.Pool, table string) *database {
@@ -51,32 +53,56 @@ func newDatabase(pool *pgxpool.Pool, table string) *database {
 		mode:  queryMode(pool),
 		table: table,
 		insert: writePrefix + `INSERT INTO ` + table + ` (` + sqlstore.Columns + `)
-			SELECT $1, $2, $3, $4, $5, $6, now, now, now + lease FROM clock ON CONFLICT (id) DO NOTHING`,
+			SELECT $1, $2, $3, $4, $5, $6, now, now, now + lease FROM clock ON CONFLICT (id) DO NOTHING RETURNING 1`,
 		update: writePrefix + `UPDATE ` + table + `
 			SET version = $2, outcome = $3, reference = $4, lane = $5, data = $6, updated_at = now, leased_until = now + lease
-			FROM clock WHERE id = $1 AND version = $2::bigint - 1`,
+			FROM clock WHERE id = $1 AND version = $2::bigint - 1 RETURNING 1`,
 	}
 }
 
 // Read implements [sqlstore.DB].
-func (d *database) Read(ctx context.Context, from string, args ...any) (found []sqlstore.StoredRow, err error) {
+func (d *database) Read(ctx context.Context, from string, args ...any) ([]sqlstore.StoredRow, error) {
 	query := standbyRow + " UNION ALL (SELECT false, " + sqlstore.Columns + ", clock_timestamp() FROM " + from + ")"
+	return collect(ctx, d, query, args, func(r *sqlstore.StoredRow, isStandby *bool) []any {
+		return []any{isStandby, &r.ID, &r.Version, &r.Outcome, &r.Reference, &r.Lane, &r.Data, &r.Created, &r.Updated, &r.LeasedUntil, &r.Now}
+	})
+}
+
+// ReadKeys implements [sqlstore.DB].
+func (d *database) ReadKeys(ctx context.Context, from string, args ...any) ([]sqlstore.Key, error) {
+	query := standbyKey + " UNION ALL (SELECT false, " + sqlstore.KeyColumns + " FROM " + from + ")"
+	return collect(ctx, d, query, args, func(key *sqlstore.Key, isStandby *bool) []any {
+		return []any{isStandby, &key.ID, &key.Outcome, &key.Created}
+	})
+}
+
+// ReadIDs implements [sqlstore.DB].
+func (d *database) ReadIDs(ctx context.Context, ids []string) ([]sqlstore.StoredRow, error) {
+	return d.Read(ctx, d.table+" WHERE id = ANY ($1::text[])", ids)
+}
+
+// Now implements [sqlstore.DB].
+func (d *database) Now(ctx context.Context) (now time.Time, err error) {
+	err = d.pool.QueryRow(ctx, "SELECT clock_timestamp()", d.mode).Scan(&now)
+	return now, err
+}
+
+// collect runs a query whose first column marks a standby, and scans each row into the fields of a T.
+func collect[T any](ctx context.Context, d *database, query string, args []any, fields func(row *T, isStandby *bool) []any) (found []T, err error) {
 	args = append([]any{d.mode}, args...)
 	err = d.withConnection(ctx, func(conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, query, args...) // CollectRows returns the error.
-		found, err = pgx.CollectRows(rows, scanRow)
+		found, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (value T, err error) {
+			var isStandby bool
+			err = row.Scan(fields(&value, &isStandby)...)
+			if isStandby {
+				return value, errStandby
+			}
+			return value, err
+		})
 		return err
 	})
 	return found, err
-}
-
-func scanRow(row pgx.CollectableRow) (r sqlstore.StoredRow, err error) {
-	var isStandby bool
-	err = row.Scan(&isStandby, &r.ID, &r.Version, &r.Outcome, &r.Reference, &r.Lane, &r.Data, &r.Created, &r.Updated, &r.LeasedUntil, &r.Now)
-	if isStandby {
-		return r, errStandby
-	}
-	return r, err
 }
 
 // Write implements [sqlstore.DB].
@@ -86,11 +112,7 @@ func (d *database) Write(ctx context.Context, row sqlstore.Values, lease time.Du
 		statement = d.insert
 	}
 	err := d.withConnection(ctx, func(conn *pgx.Conn) error {
-		tag, err := conn.Exec(ctx, statement, d.mode, row.ID, row.Version, row.Outcome, row.Reference, row.Lane, row.Data, lease.Microseconds())
-		if err == nil && tag.RowsAffected() == 0 {
-			return payonce.ErrStale
-		}
-		return err
+		return commitRow(ctx, conn, statement, d.mode, row.ID, row.Version, row.Outcome, row.Reference, row.Lane, row.Data, lease.Microseconds())
 	})
 	if sqlState(err) != uniqueViolation {
 		return err

@@ -4,6 +4,7 @@
 // The journal lives in the first schema of the connection's search_path, so two
 // schemas are two journals. Leases use the database's clock. A save has
 // reached the server's disk when it returns, even where synchronous_commit is off.
+// It fails if its wait for a synchronous standby was cancelled.
 //
 // The journal refuses a standby, which may lack recent payments, when it opens
 // and on every read. It works behind PgBouncer in transaction mode.
@@ -28,8 +29,10 @@ import (
 // concurrent use, and reconnects by itself. Neither its errors nor its printed
 // form show the password.
 type Journal struct {
-	store *sqlstore.Store
-	close func()
+	store  *sqlstore.Store
+	pool   *pgxpool.Pool
+	schema string
+	close  func()
 }
 
 var _ payonce.Journal = (*Journal)(nil)
@@ -110,10 +113,13 @@ func open(ctx context.Context, pool *pgxpool.Pool, path searchPath, migrations s
 	if err = migrate(ctx, pool, schema, migrations, mayMigrate); err == nil {
 		err = store.CheckTable(ctx)
 	}
+	if err == nil && mayMigrate {
+		err = addChangesIndex(ctx, pool, schema)
+	}
 	if err != nil {
 		return nil, store.Wrap(err)
 	}
-	return &Journal{store: store, close: func() {}}, nil
+	return &Journal{store: store, pool: pool, schema: schema, close: func() {}}, nil
 }
 
 // journalName names the server and the database, and leaves out the password.
@@ -134,7 +140,8 @@ func (j *Journal) Load(ctx context.Context, by payonce.Column, value string) (pa
 // Save implements [payonce.Journal].
 func (j *Journal) Save(ctx context.Context, row payonce.Row) error { return j.store.Save(ctx, row) }
 
-// List implements [payonce.Journal]. Its memory use does not grow with the journal.
+// List implements [payonce.Journal]. It holds one page of rows at a time. With
+// ChangedWithin or Prefix, it also holds the ids of all the rows that those select.
 func (j *Journal) List(ctx context.Context, filter payonce.Filter) iter.Seq2[payonce.Row, error] {
 	return j.store.List(ctx, filter)
 }

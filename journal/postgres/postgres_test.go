@@ -118,6 +118,20 @@ func TestCommitsAreSynchronous(t *testing.T) {
 	}
 }
 
+// Only a warning from the commit itself fails a save.
+func TestOtherNoticesFailNoSave(t *testing.T) {
+	for _, mode := range []string{"cache_statement", "simple_protocol"} {
+		url := pgtest.URL(t)
+		j := mustOpen(t, pgtest.With(t, url, "default_query_exec_mode", mode))
+		pgtest.Exec(t, url, `
+			CREATE FUNCTION warn() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE WARNING 'audited'; RETURN NULL; END $$;
+			CREATE TRIGGER warn AFTER INSERT ON payonce_records FOR EACH ROW EXECUTE FUNCTION warn();
+			CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE 'audited'; RETURN NULL; END $$;
+			CREATE CONSTRAINT TRIGGER note AFTER INSERT ON payonce_records INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
+		check(t, j.Save(t.Context(), first("a")))
+	}
+}
+
 func TestLeasesUseTheDatabasesClock(t *testing.T) {
 	url := pgtest.URL(t)
 	// With pg_catalog later in the path, this server is a day ahead of the worker.
@@ -146,7 +160,7 @@ func TestEachCallIsOneShortStatement(t *testing.T) {
 	var sent statements
 	j, pool := onPool(t, url, &sent)
 	pgtest.Exec(t, url, `INSERT INTO payonce_records
-		SELECT i, 1, CASE i % 5000 WHEN 0 THEN 'Unknown' ELSE 'Succeeded' END, i, i, clock_timestamp(), now(), now(), ''
+		SELECT i, 1, CASE i % 5000 WHEN 0 THEN 'Unknown' ELSE 'Succeeded' END, i, i, clock_timestamp(), now() - (10000 - i) * interval '1 minute', now(), ''
 		FROM generate_series(1, 10000) AS i; ANALYZE payonce_records`)
 
 	sent = nil
@@ -164,6 +178,12 @@ func TestEachCallIsOneShortStatement(t *testing.T) {
 	}
 	if len(sent) != 7 {
 		t.Fatalf("7 calls sent %d statements", len(sent))
+	}
+	// These read keys, and then rows.
+	for _, filter := range []payonce.Filter{{ChangedWithin: time.Hour}, {Prefix: "777"}} {
+		for _, err := range j.List(t.Context(), filter) {
+			check(t, err)
+		}
 	}
 	counts := regexp.MustCompile(`(?:actual rows=|Removed by [\w ]+: )(\d+)`)
 	for _, statement := range sent {
