@@ -8,9 +8,9 @@ import (
 // Sizes of accounts' data, in bytes.
 const (
 	tokenAccountSize     = 165
-	token2022AccountSize = 182 // with the extensions immutableOwner and transferFeeAmount
+	token2022AccountSize = 182 // that of immutableOwner with transferFeeAmount, whatever extensions it has
 	mintSize             = 82
-	mint2022Size         = 278 // with the extension transferFeeConfig
+	mint2022Size         = 278 // that of transferFeeConfig, whatever extensions it has
 	programSize          = 36
 	clockSize            = 40
 )
@@ -52,6 +52,9 @@ type state struct {
 	tokens   uint64
 	withheld uint64 // Token-2022 transfer fees
 	frozen   bool
+
+	memoRequired toggle // the extension memoTransfer
+	plainCredits toggle // the extension confidentialTransferAccount
 }
 
 func (s state) exists() bool { return s.lamports > 0 }
@@ -173,7 +176,7 @@ func (a *account) makeProgram() {
 }
 
 // addMint makes a the mint of a token. Each chain has its own copy of the
-// token, because a test can change its transfer fee.
+// token, because a test can change its extensions.
 func (c *chain) addMint(a *account, m mint) *mint {
 	a.defines = &m
 	a.startWith(state{lamports: rentMinimum(a.size(state{}))})

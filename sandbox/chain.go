@@ -105,4 +105,12 @@ func slotOf(height int64) int64 { return height + height/blocksBetweenSkips }
 // heightAt returns the height of the last block at or before slot.
 func heightAt(slot int64) int64 { return slot - (slot+1)/(blocksBetweenSkips+1) }
 
+func epochOf(height int64) int64 { return slotOf(height) / slotsInEpoch }
+
+// feeOf returns the transfer fee of m that is in force now.
+func (c *chain) feeOf(m *mint) transferFee { return m.feeIn(epochOf(c.tip())) }
+
+// clockAt returns what the chain's clock reads at time t, in Unix seconds.
+func (c *chain) clockAt(t time.Time) int64 { return t.Add(c.box.config.clockDrift).Unix() }
+
 func blockhash(height int64) string { return Address("block " + strconv.FormatInt(height, 10)) }

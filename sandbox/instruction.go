@@ -13,6 +13,8 @@ const (
 	opSetOwner
 	opFreeze
 	opThaw
+	opRequireMemo
+	opAllowPlainCredits
 )
 
 // An instruction is one step of a transaction.
@@ -24,6 +26,7 @@ type instruction struct {
 	target *account // what a transfer credits, or what another operation changes
 	party  *account // the recipient, the new owner, or who gets a closed account's rent
 	units  uint64
+	on     bool // what opRequireMemo and opAllowPlainCredits set
 }
 
 // transfer returns an instruction that moves units of m between two wallets.
@@ -47,6 +50,11 @@ const (
 	errInsufficientFunds  instructionError = `{"Custom":1}`
 	errOwnerMismatch      instructionError = `{"Custom":4}`
 	errAccountFrozen      instructionError = `{"Custom":17}`
+	errNoMemo             instructionError = `{"Custom":36}`
+	errNonTransferable    instructionError = `{"Custom":37}`
+	errNoPlainCredits     instructionError = `{"Custom":49}`
+	errMintPaused         instructionError = `{"Custom":67}`
+	errMissingAccount     instructionError = `"MissingAccount"`
 	errAccountReassigned  instructionError = `{"Custom":0}`
 	errAccountExists      instructionError = `"IllegalOwner"`
 	errInvalidAccountData instructionError = `"InvalidAccountData"`
@@ -54,13 +62,13 @@ const (
 
 // run changes the accounts, and returns "" or an error. The caller undoes the
 // changes after an error.
-func (in instruction) run() instructionError {
+func (in instruction) run(epoch int64) instructionError {
 	switch in.op {
 	case opTransfer:
 		if in.mint == native {
 			return moveLamports(in.source, in.target, in.units)
 		}
-		return in.transferTokens()
+		return in.transferTokens(epoch)
 	case opCreate, opCreateIfMissing:
 		return in.createTokenAccount()
 	case opClose:
@@ -73,6 +81,10 @@ func (in instruction) run() instructionError {
 		in.target.owner = in.party.address
 	case opFreeze, opThaw:
 		in.target.frozen = in.op == opFreeze
+	case opRequireMemo:
+		in.target.memoRequired = toggleOf(in.on)
+	case opAllowPlainCredits:
+		in.target.plainCredits = toggleOf(in.on)
 	}
 	return ""
 }
@@ -86,7 +98,7 @@ func moveLamports(from, to *account, lamports uint64) instructionError {
 	return ""
 }
 
-func (in instruction) transferTokens() instructionError {
+func (in instruction) transferTokens(epoch int64) instructionError {
 	from, to := in.source, in.target
 	switch {
 	case !from.isTokenAccount() || !to.isTokenAccount():
@@ -97,10 +109,16 @@ func (in instruction) transferTokens() instructionError {
 		return errInsufficientFunds
 	case from.owner != in.signer.address:
 		return errOwnerMismatch
+	case in.mint.refusal() != "":
+		return in.mint.refusal()
 	case from == to:
 		return ""
+	case to.memoRequired == switchedOn:
+		return errNoMemo
+	case to.plainCredits == switchedOff:
+		return errNoPlainCredits
 	}
-	fee := in.mint.fee.on(in.units)
+	fee := in.mint.feeIn(epoch).on(in.units)
 	from.tokens -= in.units
 	to.tokens += in.units - fee
 	to.withheld += fee
@@ -125,6 +143,7 @@ func (in instruction) createTokenAccount() instructionError {
 	rent := rentMinimum(in.mint.accountSize())
 	a.mint = in.mint
 	a.owner = in.party.address
+	a.frozen = in.mint.defaultFrozen == switchedOn
 	return moveLamports(in.signer, a, rent-min(rent, a.lamports))
 }
 
@@ -142,7 +161,7 @@ func (in instruction) accounts(c *chain) (program *account, arguments []*account
 		return c.account(associatedProgram), []*account{in.signer, in.target, in.party, token, c.account(systemProgram), program}
 	case opClose:
 		return program, []*account{in.target, in.party, in.signer}
-	case opSetOwner:
+	case opSetOwner, opRequireMemo, opAllowPlainCredits:
 		return program, []*account{in.target, in.signer}
 	}
 	return program, []*account{in.target, token, in.signer}
@@ -167,6 +186,19 @@ func (in instruction) data() []byte {
 		return []byte{10}
 	case opThaw:
 		return []byte{11}
+	case opRequireMemo:
+		return in.switchData(30, 0)
+	case opAllowPlainCredits:
+		return in.switchData(27, 11)
 	}
 	return nil
+}
+
+// switchData returns an extension's instruction to turn something on, or the
+// one after it, which turns it off.
+func (in instruction) switchData(extension, turnOn byte) []byte {
+	if in.on {
+		return []byte{extension, turnOn}
+	}
+	return []byte{extension, turnOn + 1}
 }

@@ -117,7 +117,7 @@ func (k *Knot) act(c *call, kind Kind) {
 		k.finish(c, early)
 	case c.fault.kind == refuse:
 		k.finish(c, a.refusal)
-	case !p.tx.preflight():
+	case !k.box.chain.preflight(p.tx):
 		k.finish(c, internalError)
 	case lateError != nil && k.box.config.keepsWord:
 		k.finish(c, lateError)

@@ -145,6 +145,18 @@ func (u *user) wantPaid(n int) []sandbox.Payment {
 	return payments
 }
 
+// wantPaidOr500 checks the reply to a sandbox's only payment, and the ledger.
+func (u *user) wantPaidOr500(r response, paid bool) {
+	u.Helper()
+	if paid {
+		u.want(r, 200)
+		u.wantPaid(1)
+		return
+	}
+	u.want(r, 500, "message", "Internal server error.")
+	u.wantPaid(0)
+}
+
 func (u *user) knot(method, path, key, body string) response {
 	return u.do(method, u.box.Knot.URL+path, body, "Authorization", "Bearer "+u.box.Knot.Token, "Idempotency-Key", key)
 }

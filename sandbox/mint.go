@@ -29,38 +29,14 @@ type mint struct {
 	decimals              int32
 	usd                   float64 // a fixed price
 	program               string
-	fee, olderFee         transferFee // zero unless a test has set one
+	closed                bool // its account no longer exists
+	extensions
 }
 
 func newMint(address, symbol, name string, decimals int32, usd float64, program string) *mint {
-	return &mint{address: address, symbol: symbol, name: name, decimals: decimals, usd: usd, program: program}
-}
-
-// A transferFee is what a Token-2022 mint withholds from each transfer's recipient.
-type transferFee struct {
-	Epoch       int64  `json:"epoch"`
-	Maximum     uint64 `json:"maximumFee"`
-	BasisPoints uint64 `json:"transferFeeBasisPoints"`
-}
-
-// on returns the fee on a transfer of units.
-func (f transferFee) on(units uint64) uint64 {
-	// The amount is split so that the product cannot overflow.
-	whole, rest := units/10_000, units%10_000
-	return min(whole*f.BasisPoints+(rest*f.BasisPoints+9_999)/10_000, f.Maximum)
-}
-
-// grossUp returns how much must be sent for exactly net to arrive.
-func (f transferFee) grossUp(net uint64) uint64 {
-	low, high := uint64(0), f.Maximum
-	for low < high {
-		if fee := low + (high-low)/2; f.on(net+fee) <= fee {
-			high = fee
-		} else {
-			low = fee + 1
-		}
-	}
-	return net + low
+	m := &mint{address: address, symbol: symbol, name: name, decimals: decimals, usd: usd, program: program}
+	m.hasFee = program == token2022Program // PYUSD has the extension, set to 0.
+	return m
 }
 
 // native stands for SOL itself, which has no mint.

@@ -17,6 +17,7 @@ type config struct {
 	latency       time.Duration
 	nodeLatency   *time.Duration // nil means latency
 	landingBlocks int64
+	clockDrift    time.Duration
 	faultRate     float64
 	seed          uint64
 }
@@ -70,6 +71,10 @@ func BlockTime(d time.Duration) Option {
 	require(d > 0, "BlockTime must be positive")
 	return func(c *config) { c.blockTime = d }
 }
+
+// ClockDrift puts the chain's clock ahead of the real one by d, or behind it if d
+// is negative. Block times and the clock sysvar show it. The node is not behind.
+func ClockDrift(d time.Duration) Option { return func(c *config) { c.clockDrift = d } }
 
 // SettleTime sets how long a Finrock transaction takes to end: 20ms by
 // default. It is Pending for the first half and Processing for the second.

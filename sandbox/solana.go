@@ -24,7 +24,8 @@ import (
 // The calls that change an account for a test, such as [Knot.SetBalance] and
 // [Solana.SetFrozen], make a setup transaction. It is final at once if the node
 // has had no call yet and every earlier transaction is final. Otherwise it
-// takes 32 blocks, like any other.
+// takes 32 blocks, like any other. A change to a mint's extensions makes no
+// transaction, and shows at once at every slot.
 type Solana struct {
 	// URL is the node's address. Like a hosted node's, it holds an API key that
 	// must not be printed. The key is not checked.

@@ -3,9 +3,12 @@ package sandbox
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/binary"
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/shopspring/decimal"
 )
 
 const (
@@ -72,8 +75,10 @@ func (v view) accountAt(address string, height int64) *accountInfo {
 	switch {
 	case !s.exists():
 		return nil
+	case s.isTokenAccount() && s.mint.closed: // The parser needs the mint's decimals.
+		info = rawAccount(s.mint.program, s.lamports, string(tokenAccountBytes(s)))
 	case s.isTokenAccount():
-		info = parsedAccount(s.mint.program, s.lamports, a.size(s), "account", tokenAccountInfo(s))
+		info = parsedAccount(s.mint.program, s.lamports, a.size(s), "account", tokenAccountInfo(s, v.unixTime(height)))
 	case a.defines != nil:
 		info = parsedAccount(a.defines.program, s.lamports, a.size(s), "mint", mintInfo(a.defines))
 	case address == systemProgram:
@@ -90,31 +95,49 @@ func (v view) accountAt(address string, height int64) *accountInfo {
 
 func (v view) clock(height int64) object {
 	slot := slotOf(height)
-	epoch := slot / slotsInEpoch
+	epoch := epochOf(height)
 	return object{
 		"slot": slot, "unixTimestamp": v.unixTime(height),
 		"epoch": epoch, "leaderScheduleEpoch": epoch + 1, "epochStartTimestamp": v.unixTime(heightAt(epoch * slotsInEpoch)),
 	}
 }
 
-func tokenAccountInfo(s state) object {
+func tokenAccountInfo(s state, unixTime int64) object {
 	info := object{
-		"mint": s.mint.address, "owner": s.owner, "state": "initialized",
-		"isNative": s.mint.address == wrappedSOL, "tokenAmount": tokenAmount(s.mint, s.tokens),
-	}
-	if s.frozen {
-		info["state"] = "frozen"
+		"mint": s.mint.address, "owner": s.owner, "state": accountState(s.frozen),
+		"isNative": s.mint.address == wrappedSOL, "tokenAmount": shownAmount(s.mint, s.tokens, unixTime),
 	}
 	if s.mint.address == wrappedSOL {
 		info["rentExemptReserve"] = tokenAmount(s.mint, rentMinimum(tokenAccountSize))
 	}
 	if s.mint.program == token2022Program {
-		info["extensions"] = []object{
-			{"extension": "immutableOwner"},
-			{"extension": "transferFeeAmount", "state": object{"withheldAmount": s.withheld}},
-		}
+		info["extensions"] = accountExtensions(s)
 	}
 	return info
+}
+
+// shownAmount is tokenAmount, with the amount that wallets show in its two ui fields.
+func shownAmount(m *mint, units uint64, unixTime int64) uiAmount {
+	a := tokenAmount(m, units)
+	if factor := m.shownFactor(unixTime); factor != 1 && units > 0 {
+		shown := m.whole(units).Mul(decimal.NewFromFloat(factor)).Truncate(m.decimals)
+		a.Float = new(shown.InexactFloat64())
+		a.String = shown.String()
+	}
+	return a
+}
+
+// tokenAccountBytes returns the data of a Token-2022 account that is not frozen.
+func tokenAccountBytes(s state) []byte {
+	const stateOffset, initialized = 108, 1
+	const typeAccount, immutableOwner = 2, 7
+	data := make([]byte, s.mint.accountSize())
+	copy(data, addressBytes(s.mint.address))
+	copy(data[32:], addressBytes(s.owner))
+	binary.LittleEndian.PutUint64(data[64:], s.tokens)
+	data[stateOffset] = initialized
+	copy(data[tokenAccountSize:], []byte{typeAccount, immutableOwner})
+	return data
 }
 
 func mintInfo(m *mint) object {
@@ -122,12 +145,8 @@ func mintInfo(m *mint) object {
 		"decimals": m.decimals, "supply": strconv.FormatUint(m.supply(), 10), "isInitialized": true,
 		"mintAuthority": treasury, "freezeAuthority": treasury,
 	}
-	if m.program == token2022Program {
-		config := object{
-			"newerTransferFee": m.fee, "olderTransferFee": m.olderFee, "withheldAmount": 0,
-			"transferFeeConfigAuthority": treasury, "withdrawWithheldAuthority": treasury,
-		}
-		info["extensions"] = []object{{"extension": "transferFeeConfig", "state": config}}
+	if list := mintExtensions(&m.extensions); list != nil {
+		info["extensions"] = list
 	}
 	return info
 }
@@ -204,7 +223,10 @@ func (v view) getTokenAccountsByOwner(p params) (any, *rpcError) {
 	found := []keyedAccount{}
 	for address, a := range v.chain.accounts {
 		s := a.stateAt(height)
-		if s.owner == owner && (s.mint.address == filter.Mint || s.mint.program == filter.ProgramID) {
+		if s.owner != owner || s.mint.closed {
+			continue
+		}
+		if s.mint.address == filter.Mint || s.mint.program == filter.ProgramID {
 			found = append(found, keyedAccount{v.accountAt(address, height), address})
 		}
 	}

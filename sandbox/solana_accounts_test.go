@@ -327,15 +327,10 @@ func TestKnotFailsAsTheChainDoes(t *testing.T) {
 			bubble(t, func(u *user) {
 				tt.arrange(u.box)
 				before := u.box.Solana.Balance(u.box.Knot.Wallet, "")
-				r := u.pay(alice, tt.mint, tt.amount)
-				if tt.paid {
-					u.want(r, 200)
-					u.wantPaid(1)
-					return
+				u.wantPaidOr500(u.pay(alice, tt.mint, tt.amount), tt.paid)
+				if !tt.paid {
+					u.wantBalance(u.box.Knot.Wallet, "", before.String()) // A failed preflight costs no fee.
 				}
-				u.want(r, 500, "message", "Internal server error.")
-				u.wantPaid(0)
-				u.wantBalance(u.box.Knot.Wallet, "", before.String()) // A failed preflight costs no fee.
 			})
 		})
 	}

@@ -123,7 +123,7 @@ func (c *chain) fund(sender string, m *mint, units uint64, n int) {
 	if m == native {
 		lamports += units
 	} else if held := c.holding(sender, m); held.tokens < units || !held.isTokenAccount() {
-		transfers = append(transfers, c.transfer(treasury, sender, m, m.fee.grossUp(units-held.tokens)))
+		transfers = append(transfers, c.transfer(treasury, sender, m, c.feeOf(m).grossUp(units-held.tokens)))
 	}
 	if held := c.account(sender).lamports; held < lamports {
 		transfers = append(transfers, c.transfer(treasury, sender, native, lamports-held))

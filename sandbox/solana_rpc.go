@@ -227,7 +227,7 @@ func (v view) getLatestBlockhash(p params) (any, *rpcError) {
 
 func (v view) unixTime(height int64) int64 {
 	t, _ := v.chain.timeOf(height)
-	return t.Unix()
+	return v.chain.clockAt(t)
 }
 
 func (v view) getBlockTime(p params) (any, *rpcError) {

@@ -1,10 +1,6 @@
 package sandbox
 
-import (
-	"fmt"
-
-	"github.com/shopspring/decimal"
-)
+import "github.com/shopspring/decimal"
 
 // This file has the calls with which a test arranges the chain's accounts.
 
@@ -23,6 +19,8 @@ func (k *Knot) SetBalance(mint string, amount decimal.Decimal) {
 	m := c.asset(mint)
 	want := m.exact(amount)
 	a := c.holding(wallet, m)
+	require(m.refusal() == "", "SetBalance cannot move a token that is paused, is non-transferable or has a hook")
+	require(a.isTokenAccount() || m.defaultFrozen != switchedOn, "SetBalance cannot fill a token account that would be created frozen")
 	require(!a.frozen, "SetBalance cannot change a frozen token account")
 	require(!a.isTokenAccount() || a.owner == wallet, "SetBalance cannot change a token account that has another owner")
 	c.setUp(func() (steps []instruction) {
@@ -33,7 +31,7 @@ func (k *Knot) SetBalance(mint string, amount decimal.Decimal) {
 			if m != native {
 				steps = append(steps, c.create(treasury, wallet, m))
 			}
-			steps = append(steps, c.transfer(treasury, wallet, m, m.fee.grossUp(want-held)))
+			steps = append(steps, c.transfer(treasury, wallet, m, c.feeOf(m).grossUp(want-held)))
 		}
 		if want == 0 && a.isTokenAccount() {
 			steps = append(steps, instruction{op: opClose, mint: m, signer: c.account(wallet), target: a, party: c.account(treasury)})
@@ -142,27 +140,6 @@ func (s *Solana) SetFrozen(owner, mint string, frozen bool) {
 	c.setUp(func() []instruction { return append(c.createIfMissing(owner, m), change) })
 }
 
-// SetTransferFee makes a Token-2022 mint, such as [PYUSD], withhold basisPoints
-// of each transfer from its recipient, rounded up, and maximum at most. The fee
-// applies at once. An unknown address becomes such a mint, with 6 decimals.
-func (s *Solana) SetTransferFee(mint string, basisPoints int, maximum decimal.Decimal) {
-	s.box.lock()
-	defer s.box.unlock()
-	require(basisPoints >= 0 && basisPoints <= 10_000, "a transfer fee must be from 0 to 10000 basis points")
-	c := s.box.chain
-	m := c.findMint(mint)
-	if m == nil {
-		m = c.addUnknownMint(mint, token2022Program)
-	}
-	require(m.program == token2022Program, fmt.Sprintf("%s is not a Token-2022 mint", mint))
-	m.olderFee = m.fee
-	m.fee = transferFee{
-		Epoch:       slotOf(c.tip()-finalityDepth) / slotsInEpoch,
-		Maximum:     m.exact(maximum),
-		BasisPoints: uint64(basisPoints),
-	}
-}
-
 // MakeProgram makes an unused address a program, as if it had always been one.
 func (s *Solana) MakeProgram(address string) {
 	s.box.lock()
@@ -170,8 +147,8 @@ func (s *Solana) MakeProgram(address string) {
 	s.box.chain.unusedAccount(address).makeProgram()
 }
 
-// MakeMint makes an unused address the mint of a token with 6 decimals, worth
-// $1, as if it had always been one.
+// MakeMint makes an unused address the mint of a classic token with 6 decimals,
+// worth $1, as if it had always been one. For Token-2022, see [Solana.MakeToken].
 func (s *Solana) MakeMint(address string) {
 	s.box.lock()
 	defer s.box.unlock()

@@ -155,7 +155,7 @@ func (c *chain) land(tx *transaction, height int64, fail bool) {
 	if fail {
 		tx.err = failedInstruction(tx.firstTransfer(), errInsufficientFunds)
 	} else {
-		tx.err = tx.execute()
+		tx.err = tx.execute(epochOf(height))
 	}
 	if tx.err != nil {
 		tx.restoreStates()
@@ -176,10 +176,10 @@ func (c *chain) land(tx *transaction, height int64, fail bool) {
 }
 
 // preflight reports whether tx would succeed now.
-func (tx *transaction) preflight() bool {
+func (c *chain) preflight(tx *transaction) bool {
 	tx.saveStates()
 	defer tx.restoreStates()
-	return tx.chargeFee() && tx.execute() == nil
+	return tx.chargeFee() && tx.execute(epochOf(c.tip())) == nil
 }
 
 func (tx *transaction) saveStates() {
@@ -209,9 +209,9 @@ func (tx *transaction) chargeFee() bool {
 }
 
 // execute runs the instructions, and returns the transaction's error or nil.
-func (tx *transaction) execute() json.RawMessage {
+func (tx *transaction) execute(epoch int64) json.RawMessage {
 	for i, in := range tx.instructions {
-		if err := in.run(); err != "" {
+		if err := in.run(epoch); err != "" {
 			return failedInstruction(i, err)
 		}
 	}
@@ -244,7 +244,7 @@ func (c *chain) recordPayment(tx *transaction) {
 	p.Reference = tx.signature
 	p.To = in.party.address
 	p.Asset = in.mint.address
-	p.Amount = in.mint.whole(in.units - in.mint.fee.on(in.units))
+	p.Amount = in.mint.whole(in.units - in.mint.feeIn(epochOf(tx.height)).on(in.units))
 	if in.mint != native && in.target.owner != p.To {
 		p.DivertedTo = in.target.owner
 	}
