@@ -28,13 +28,14 @@ var (
 
 // reserves are the base units of every asset that the sandbox's own parties
 // start with. With the wallet's funds they add up to less than 2^64.
-var reserves = map[string]uint64{treasury: 1 << 63, swapService: 4e18, custodian: 4e18}
+var reserves = map[string]uint64{treasury: 1 << 63, swapService: 4e18, custodian: 2e18, poolVault: 2e18}
 
 // An account is an address on the chain, which may not be in use.
 type account struct {
-	address string
-	program bool  // it is executable
-	defines *mint // it is this token's mint
+	address    string
+	program    bool  // it is executable
+	defines    *mint // it is this token's mint
+	isPosition bool  // it belongs to the pools' program
 
 	state                  // now
 	genesis state          // before its first transaction
@@ -85,6 +86,8 @@ func (a *account) size(s state) uint64 {
 		return s.mint.accountSize()
 	case a.program:
 		return programSize
+	case a.isPosition:
+		return positionSize
 	case a.defines == nil:
 		return 0
 	case a.defines.program == token2022Program:
@@ -161,7 +164,7 @@ func (c *chain) fundWallet() {
 	}
 	tx := c.sign(treasury, true, steps...)
 	tx.blockhash = fundingHeight - 1
-	c.land(tx, fundingHeight, false)
+	c.land(tx, fundingHeight)
 }
 
 // fundingHeight is the block in which the wallet was funded, well before the sandbox starts.

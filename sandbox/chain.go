@@ -23,11 +23,11 @@ type chain struct {
 	resumed  chan struct{} // closed when that stall ends
 	events   eventQueue    // by height
 
-	mints       []*mint
-	accounts    map[string]*account
-	landed      map[string]*transaction // by signature
-	lastLanding int64                   // the height of the newest transaction
-	nonce       uint64                  // makes equal transactions differ
+	mints    []*mint
+	accounts map[string]*account
+	landed   map[string]*transaction // by signature
+	history  []*transaction          // the same, oldest first
+	nonce    uint64                  // makes equal transactions differ
 
 	withNextPayment script[func()] // deposits that wait for Knot's next payment
 }
@@ -104,6 +104,9 @@ func slotOf(height int64) int64 { return height + height/blocksBetweenSkips }
 
 // heightAt returns the height of the last block at or before slot.
 func heightAt(slot int64) int64 { return slot - (slot+1)/(blocksBetweenSkips+1) }
+
+// blocksIn returns how many blocks are made in d.
+func (c *chain) blocksIn(d time.Duration) int64 { return int64(d / c.box.config.blockTime) }
 
 func epochOf(height int64) int64 { return slotOf(height) / slotsInEpoch }
 

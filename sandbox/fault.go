@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -10,14 +11,16 @@ import (
 // compared, and the zero value is [None].
 //
 // "Paying" means that Knot broadcasts a transaction, which lands at once
-// unless [Fault.LandingLate], [Fault.NeverLanding] or [Fault.FailingOnChain]
-// says otherwise; or that Finrock accepts one. No fault makes a provider pay
-// for a request that it would have refused or replayed.
+// unless a method such as [Fault.LandingLate] says otherwise; or that Finrock
+// accepts one. No fault makes a provider pay for a request that it would have
+// refused or replayed.
 type Fault struct {
-	kind   faultKind
-	fate   fate
-	delay  time.Duration
-	status string
+	kind    faultKind
+	fate    fate
+	steps   Step // those that meet the fate, as a set of bits. Zero means all
+	slipBps int
+	delay   time.Duration
+	status  string
 }
 
 // A faultKind is the name of its Fault.
@@ -45,6 +48,7 @@ const (
 	unauthorizedAfter faultKind = "UnauthorizedAfterPaying"
 	refuseAfter       faultKind = "RefuseAfterPaying"
 	noSignature       faultKind = "NoSignature"
+	quoteOnly         faultKind = "QuoteOnly"
 )
 
 // A fate says whether and when a transaction lands. Its value is the call that sets it.
@@ -55,7 +59,30 @@ const (
 	landsLate    fate = ".LandingLate()"
 	neverLands   fate = ".NeverLanding()"
 	failsOnChain fate = ".FailingOnChain()"
+	dropped      fate = ".Dropped()"
+	landsAgain   fate = ".DroppedThenLanding()"
 )
+
+// isLate reports whether the transaction pays just before its blockhash expires.
+func (f fate) isLate() bool { return f == landsLate || f == landsAgain }
+
+// isSeenOnFork reports whether Knot takes the transaction for confirmed, though it is then dropped.
+func (f fate) isSeenOnFork() bool { return f == neverLands || f == dropped || f == landsAgain }
+
+// A Step is one of the transactions of a liquidity call. To add, the wallet
+// sends X and then Y to [Knot.LiquidityWallet], which then opens the position.
+// To remove or claim, that wallet takes the tokens out of the pool, and then
+// sends X and then Y. A token of which nothing moves has no step.
+type Step uint8
+
+// The steps, for [Fault.At].
+const (
+	StepX    Step = 1 << iota // the transfer of token X
+	StepY                     // the transfer of token Y
+	StepPool                  // the change to the position
+)
+
+var stepNames = []string{"StepX", "StepY", "StepPool"}
 
 // Faults of the network. They apply to replays and refusals too.
 var (
@@ -113,6 +140,9 @@ var (
 	RefuseAfterPaying = Fault{kind: refuseAfter}
 	// NoSignature pays, and leaves the signature out of a trade's 200.
 	NoSignature = Fault{kind: noSignature}
+	// QuoteOnly pays, and gives a trade's quote as its outputAmount, whatever
+	// arrived. It shows with [Fault.Slipping].
+	QuoteOnly = Fault{kind: quoteOnly}
 	// FailOnChain is None.FailingOnChain(): Knot answers 200, and caches it,
 	// for a transaction that failed.
 	FailOnChain = None.FailingOnChain()
@@ -155,6 +185,52 @@ func (f Fault) NeverLanding() Fault { return f.withFate(neverLands) }
 // A Finrock transaction ends Failed.
 func (f Fault) FailingOnChain() Fault { return f.withFate(failsOnChain) }
 
+// Dropped returns f with a transaction that lands on a fork. The node shows it
+// as processed and then as confirmed for 16 blocks, and then as [Solana.Drop]
+// leaves it. Knot sees it confirmed. It is never in the ledger.
+//
+// A Finrock transaction ends Failed.
+func (f Fault) Dropped() Fault { return f.withFate(dropped) }
+
+// DroppedThenLanding is [Fault.Dropped], but the transaction lands again, as
+// under [Fault.LandingLate]. A dropped transaction is valid until its blockhash expires.
+//
+// At Finrock it is LandingLate.
+func (f Fault) DroppedThenLanding() Fault { return f.withFate(landsAgain) }
+
+// At returns f with a way of landing that applies only to these steps of a
+// liquidity call, and not to all. The others land as usual. So
+// FailOnChain.At(StepPool) is an add that keeps the deposit and opens no
+// position, and FailOnChain.At(StepX, StepY) is a remove that empties the
+// position and pays nothing, each under a 200.
+//
+// An error after paying ends the call at the first step that does not land as
+// usual, or else at the last. Other calls ignore At.
+func (f Fault) At(steps ...Step) Fault {
+	f.steps = 0
+	for _, step := range steps {
+		f.steps |= step
+	}
+	return f
+}
+
+// Slipping returns f with a trade whose output is basisPoints less than its
+// quote, whatever its slippageBps. The reply gives what arrived, unless f is
+// [QuoteOnly]. Other calls ignore it.
+func (f Fault) Slipping(basisPoints int) Fault {
+	require(basisPoints >= 0 && basisPoints <= 10_000, "a trade can slip by 0 to 10000 basis points")
+	f.slipBps = basisPoints
+	return f
+}
+
+// fateAt returns the fate of one step. A call of one transaction has the step zero.
+func (f Fault) fateAt(step Step) fate {
+	if step == 0 || f.steps == 0 || f.steps&step != 0 {
+		return f.fate
+	}
+	return landsNow
+}
+
 func (f Fault) withFate(fate fate) Fault {
 	f.fate = fate
 	return f
@@ -163,9 +239,10 @@ func (f Fault) withFate(fate fate) Fault {
 // String returns f as it is written in Go, without the package's name.
 func (f Fault) String() string {
 	name := cmp.Or(string(f.kind), "None")
+	landing := string(f.fate)
 	switch {
-	case f == FailOnChain:
-		return "FailOnChain"
+	case f.kind == "" && f.status == "" && f.fate == failsOnChain:
+		name, landing = "FailOnChain", ""
 	case f.status == EndFailed.status:
 		name = "EndFailed"
 	case f.status != "":
@@ -173,7 +250,24 @@ func (f Fault) String() string {
 	case f.kind == slow || f.kind == delayed:
 		name += "(" + goDuration(f.delay) + ")"
 	}
-	return name + string(f.fate)
+	name += landing
+	if f.steps != 0 {
+		name += ".At(" + strings.Join(f.steps.names(), ", ") + ")"
+	}
+	if f.slipBps != 0 {
+		name += fmt.Sprintf(".Slipping(%d)", f.slipBps)
+	}
+	return name
+}
+
+// names returns the names of the steps in a set.
+func (s Step) names() (names []string) {
+	for bit, name := range stepNames {
+		if s&(1<<bit) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func goDuration(d time.Duration) string {
@@ -192,11 +286,12 @@ func (f Fault) asDocumented() Fault {
 	switch f.kind {
 	case crash:
 		f.kind = loseReply
-	case noSignature:
+	case noSignature, quoteOnly:
 		f.kind = ""
 	}
 	if f.fate != landsLate {
 		f.fate = landsNow
 	}
+	f.slipBps = 0
 	return f
 }

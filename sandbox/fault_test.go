@@ -43,6 +43,10 @@ var knotFaults = []struct {
 	{Restart, 200, 1, 200, 1, 1},
 	{FailOnChain, 200, 0, 200, 0, 0},
 	{None.NeverLanding(), 200, 0, 200, 0, 0},
+	{None.Dropped(), 200, 0, 200, 0, 0},
+	{None.DroppedThenLanding(), 200, 0, 200, 1, 1},
+	{FailAfterPaying.Dropped(), 500, 0, 404, 0, 1},
+	{FailAfterPaying.DroppedThenLanding(), 500, 0, 404, 1, 2},
 	{None.LandingLate(), 200, 1, 200, 1, 1},
 	{LoseReply.LandingLate(), 0, 0, 409, 1, 1},
 	{LoseReply.NeverLanding(), 0, 0, 409, 0, 1},
@@ -158,16 +162,20 @@ func TestCallersThatRaceOnOneKeyPayOnce(t *testing.T) {
 
 func TestFaultsPrintAsWritten(t *testing.T) {
 	for want, f := range map[string]interface{ String() string }{
-		"None":                        Fault{},
-		"FailOnChain":                 None.FailingOnChain(),
-		"EndFailed":                   EndAs("Failed"),
-		`EndAs("AML_Blocked")`:        EndAs("AML_Blocked"),
-		"LoseReply.LandingLate()":     LoseReply.NeverLanding().LandingLate(),
-		"Slow(60*time.Second)":        Slow(time.Minute),
-		"Delayed(5*time.Millisecond)": Delayed(block),
-		"Slow(7).NeverLanding()":      Slow(7).NeverLanding(),
-		"NodeOK":                      NodeFault{},
-		"NodeError(-32005)":           NodeError(-32005),
+		"None":                                         Fault{},
+		"FailOnChain":                                  None.FailingOnChain(),
+		"EndFailed":                                    EndAs("Failed"),
+		`EndAs("AML_Blocked")`:                         EndAs("AML_Blocked"),
+		"LoseReply.LandingLate()":                      LoseReply.NeverLanding().LandingLate(),
+		"Slow(60*time.Second)":                         Slow(time.Minute),
+		"Delayed(5*time.Millisecond)":                  Delayed(block),
+		"Slow(7).NeverLanding()":                       Slow(7).NeverLanding(),
+		"Crash.Dropped()":                              Crash.Dropped(),
+		"FailOnChain.At(StepX, StepPool)":              FailOnChain.At(StepPool, StepX),
+		"QuoteOnly.Slipping(5000)":                     QuoteOnly.Slipping(5000),
+		`NodeError(-1).WithStatus(413).WithText("\a")`: NodeError(-1).WithStatus(413).WithText("\a"),
+		"NodeOK":            NodeFault{},
+		"NodeError(-32005)": NodeError(-32005),
 	} {
 		if got := f.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -67,9 +67,9 @@ func (f *Finrock) accept(o withdrawalRequest, amount decimal.Decimal, fault Faul
 	f.transactions[id] = w
 	final, ends := statusSuccess, b.now.Add(b.config.settleTime)
 	switch fault.fate {
-	case landsLate:
+	case landsLate, landsAgain:
 		ends = ends.Add(blockhashLife * b.config.blockTime)
-	case neverLands, failsOnChain:
+	case neverLands, failsOnChain, dropped:
 		final = statusFailed
 	}
 	f.settle(w, cmp.Or(fault.status, final), ends)

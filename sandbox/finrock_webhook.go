@@ -109,7 +109,8 @@ func (*Finrock) WebhookKey() *rsa.PublicKey { return &webhookKey().PublicKey }
 
 // SignWebhook returns the x-signature of a body: RSA with SHA-512, PKCS #1
 // v1.5, in base64. Use it to make events that the sandbox does not send, such
-// as a deposit's or another customer's.
+// as a deposit's or another customer's. Finrock does not document the padding or
+// the encoding, so they are inferred.
 func (*Finrock) SignWebhook(body []byte) string {
 	sum := sha512.Sum512(body)
 	signature, err := rsa.SignPKCS1v15(nil, webhookKey(), crypto.SHA512, sum[:])

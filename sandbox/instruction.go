@@ -27,6 +27,8 @@ type instruction struct {
 	party  *account // the recipient, the new owner, or who gets a closed account's rent
 	units  uint64
 	on     bool // what opRequireMemo and opAllowPlainCredits set
+
+	entry *ledgerEntry // set if the transfer is a payment
 }
 
 // transfer returns an instruction that moves units of m between two wallets.

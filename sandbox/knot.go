@@ -21,12 +21,18 @@ const (
 //
 // Trades are made at fixed prices. Every address is a pool of USDT (X) and
 // USDC (Y). A new position has 2 X and 3 Y of rewards to claim, and has them
-// again an hour after each claim.
+// again an hour after each claim. A liquidity call is several transactions: see
+// [Step]. A position's positionPubkey exists on chain from the add that opened it
+// until the remove that takes all that is left.
 type Knot struct {
 	URL       string // the base URL
 	Token     string // a session token: a JWT that expires 7 days after New
 	Wallet    string // the wallet's address
 	FeeWallet string // the address that gets Knot's fees. It starts with no token account
+
+	// LiquidityWallet is Knot's own wallet. It gets the deposits of liquidity, and signs what is
+	// paid back. So those payouts are in the history of the wallet's token accounts alone.
+	LiquidityWallet string
 
 	provider
 	policy    Policy
@@ -41,7 +47,8 @@ type Knot struct {
 
 func newKnot(b *Sandbox) *Knot {
 	k := &Knot{
-		URL: "https://" + knotHost, Wallet: b.config.wallet, FeeWallet: feeWallet, policy: defaultPolicy(b.config),
+		URL: "https://" + knotHost, Wallet: b.config.wallet, FeeWallet: feeWallet, LiquidityWallet: custodian,
+		policy:    defaultPolicy(b.config),
 		positions: map[string]*position{}, keys: map[string]*keyEntry{}, running: map[*call]bool{},
 		byIP:    limiter{limit: 100, message: "Global rate limit exceeded. Please slow down."},
 		byAgent: limiter{limit: 30, message: "Too many requests. Please wait before making more wallet operations."},
@@ -194,7 +201,11 @@ func (k *Knot) balances() *result {
 		}
 	}
 	slices.SortStableFunc(tokens, func(a, b token) int { return cmp.Compare(b.Balance, a.Balance) })
+	var sol any = k.balance(native)
+	if k.box.config.solAsObject {
+		sol = object{"balance": sol}
+	}
 	return success("Balances retrieved successfully.", object{
-		"sol": k.balance(native), "tokens": tokens, "totalTokens": len(tokens), "address": k.box.config.wallet,
+		"sol": sol, "tokens": tokens, "totalTokens": len(tokens), "address": k.box.config.wallet,
 	})
 }

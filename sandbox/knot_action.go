@@ -19,9 +19,9 @@ type keyEntry struct {
 
 // An action is one of Knot's money calls.
 type action struct {
-	prepare     func(*Knot, *form) (*plan, *result) // does all that comes before the broadcast
-	refusal     *result                             // the reply under the fault Refuse
-	lateRefusal *result                             // the reply under RefuseAfterPaying
+	prepare     func(*Knot, *form, Fault) (*plan, *result) // does all that comes before the broadcast
+	refusal     *result                                    // the reply under the fault Refuse
+	lateRefusal *result                                    // the reply under RefuseAfterPaying
 }
 
 var actions = map[Kind]action{
@@ -34,13 +34,17 @@ var actions = map[Kind]action{
 
 // A plan is a call that is signed and ready to broadcast.
 type plan struct {
-	tx       *transaction // its first transfer is the payment
-	usd      float64      // what counts against the policy
-	success  *result
-	unsigned *result // the success without a signature, if the action can give one
-	commit   func()  // updates Knot's record of positions
+	steps   []step  // in the order in which they are sent
+	to      string  // the ledger's recipient, if it is not the transfer's
+	usd     float64 // what counts against the daily limit
+	success *result
+	commit  func() // updates Knot's record of positions, as the last step is sent
+}
 
-	plainCreate bool // it fails if a token account that it creates exists by then
+// A step is one of a plan's transactions.
+type step struct {
+	name Step // zero in a transfer or a trade
+	tx   *transaction
 }
 
 // idempotent looks the call's key up, and holds it while the action runs.
@@ -106,7 +110,7 @@ func (k *Knot) act(c *call, kind Kind) {
 	var p *plan
 	f, early := readForm(c)
 	if early == nil {
-		p, early = a.prepare(k, f)
+		p, early = a.prepare(k, f, c.fault)
 	}
 	switch {
 	case c.fault.kind == failBefore:
@@ -117,60 +121,76 @@ func (k *Knot) act(c *call, kind Kind) {
 		k.finish(c, early)
 	case c.fault.kind == refuse:
 		k.finish(c, a.refusal)
-	case !k.box.chain.preflight(p.tx):
+	case !k.preflight(p):
 		k.finish(c, internalError)
 	case lateError != nil && k.box.config.keepsWord:
 		k.finish(c, lateError)
 	default:
-		p.tx.payment = &Payment{Provider: ProviderKnot, Kind: kind, Key: c.logged.Key}
-		k.send(c, p, lateError)
+		p.attach(&ledgerEntry{payment: Payment{Provider: ProviderKnot, Kind: kind, Key: c.logged.Key, To: p.to}})
+		k.send(c, p, p.steps, lateError)
 	}
 }
 
-// send broadcasts a plan, and answers as the server would for the call's fault.
-func (k *Knot) send(c *call, p *plan, lateError *result) {
-	chain, fate := k.box.chain, c.fault.fate
-	// LandingLate is exempt from the race to create a token account. Otherwise the
-	// race would often cancel the double payment that this fault is there to show.
-	if p.plainCreate && fate != landsLate && !k.box.config.keepsWord {
-		p.tx.usePlainCreate()
+func (k *Knot) preflight(p *plan) bool {
+	for _, s := range p.steps {
+		if !k.box.chain.preflight(s.tx) {
+			return false
+		}
 	}
+	return true
+}
+
+// attach makes e the entry of each transfer to or from the wallet, so that the first to succeed is the payment.
+func (p *plan) attach(e *ledgerEntry) {
+	for _, s := range p.steps {
+		if s.name != StepPool {
+			s.tx.instructions[s.tx.firstTransfer()].entry = e
+		}
+	}
+}
+
+// send broadcasts the first of a plan's remaining steps. Once it has seen that
+// land, it sends the next or answers, as the server would for the call's fault.
+func (k *Knot) send(c *call, p *plan, steps []step, lateError *result) {
+	chain := k.box.chain
+	tx, fate, isLast := steps[0].tx, c.fault.fateAt(steps[0].name), len(steps) == 1
+	tx.blockhash = chain.tip() - 1
 	height := max(chain.openBlock(), chain.tip()+k.box.config.landingBlocks)
-	c.logged.Signature = p.tx.signature
-	known := chain.broadcast(p.tx, height, fate)
-	if p.commit != nil && (fate == landsNow || fate == landsLate) {
+	known := chain.broadcast(tx, height, fate)
+	if c.logged.Signature == "" && steps[0].name != StepPool {
+		c.logged.Signature = tx.signature
+	}
+	if isLast && p.commit != nil {
 		p.commit()
 	}
-	if c.fault.kind == crash {
+
+	lost := c.loseReply() // A lost reply is lost at once, without waiting for the chain.
+	expire := func() { k.box.atBlock(c, tx.expiryHeight(), func() { k.finish(c, internalError) }) }
+	switch {
+	case isLast && c.fault.kind == crash:
 		return
-	}
-	if lateError != nil {
+	case lateError != nil && (isLast || fate != landsNow):
 		k.finish(c, lateError)
 		return
-	}
-	r := p.success
-	if c.fault.kind == noSignature && p.unsigned != nil {
-		r = p.unsigned
-	}
-	lost := c.loseReply() // A lost reply is lost at once, without waiting for the chain.
-	switch {
 	case fate == neverLands && lost:
-		r = internalError // Knot gives it once the blockhash has expired.
+		expire()
+		return
 	case fate == neverLands:
 		known = height // Knot sees it confirmed, on a fork that is then dropped.
 	}
 	k.box.atBlock(c, known, func() {
-		landed := chain.landed[p.tx.signature]
+		landed := chain.landed[tx.signature]
 		switch {
-		case landed == nil && fate != neverLands: // The wallet could no longer pay the network fee.
-			k.box.atBlock(c, p.tx.expiryHeight(), func() { k.finish(c, internalError) })
+		case !k.running[c]: // A restart has ended the call.
+		case landed == nil && !fate.isSeenOnFork(): // The wallet could no longer pay the network fee.
+			expire()
 		case k.box.config.keepsWord && landed.err != nil:
 			k.finish(c, internalError)
+		case !isLast:
+			k.send(c, p, steps[1:], lateError)
 		default:
-			if r.OK && k.running[c] {
-				k.spending.add(k.box.now, p.usd)
-			}
-			k.finish(c, r)
+			k.spending.add(k.box.now, p.usd)
+			k.finish(c, p.success)
 		}
 	})
 }

@@ -34,6 +34,14 @@ type sessionClaims struct {
 
 func (k *Knot) agentID() string { return newUUID("agent " + k.box.config.wallet) }
 
+// NewToken returns a new session token, as signing in again does. A test that
+// sleeps for more than 7 days needs one. It does not change [Knot.Token].
+func (k *Knot) NewToken() string {
+	k.box.lock()
+	defer k.box.unlock()
+	return k.issueToken()
+}
+
 func (k *Knot) issueToken() string {
 	sessionLife := time.Duration(k.policy.SessionExpirationHours) * time.Hour
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, sessionClaims{

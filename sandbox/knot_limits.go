@@ -11,25 +11,38 @@ const (
 	scriptedWait = time.Second // the wait that the fault RateLimited asks for
 )
 
-// A limiter is a sliding window. A request that it refuses does not count.
+// A window is the times of the requests that a sliding limit has let through, oldest first.
+type window []time.Time
+
+// wait returns how long it is until there is room for a request, or zero.
+func (w *window) wait(now time.Time, limit int, span time.Duration) time.Duration {
+	for len(*w) > 0 && now.Sub((*w)[0]) >= span {
+		*w = (*w)[1:]
+	}
+	if len(*w) < limit {
+		return 0
+	}
+	return (*w)[0].Add(span).Sub(now)
+}
+
+// secondsUp returns d in whole seconds, rounded up.
+func secondsUp(d time.Duration) int { return int((d + time.Second - 1) / time.Second) }
+
+// A limiter is one of Knot's rate limits. A request that it refuses does not count.
 type limiter struct {
 	limit   int
 	message string
-	seen    []time.Time
+	seen    window
 }
 
 // limit counts c against l, or refuses it. The fault RateLimited applies at
 // the last limiter that the call passes.
 func (k *Knot) limit(c *call, l *limiter, last bool) *result {
 	now, on := k.box.now, !k.box.config.noRates
-	for len(l.seen) > 0 && now.Sub(l.seen[0]) >= rateWindow {
-		l.seen = l.seen[1:]
-	}
-	var wait time.Duration
+	wait := l.seen.wait(now, l.limit, rateWindow)
 	remaining := 0
 	switch {
-	case len(l.seen) >= l.limit:
-		wait = l.seen[0].Add(rateWindow).Sub(now)
+	case wait > 0:
 	case last && c.fault.kind == rateLimited:
 		wait = scriptedWait
 	case on:
@@ -43,11 +56,10 @@ func (k *Knot) limit(c *call, l *limiter, last bool) *result {
 	if wait == 0 {
 		return nil
 	}
-	wait += time.Second - 1 // both headers round up
 	if on {
-		c.out.Set("X-RateLimit-Reset", strconv.FormatInt(now.Add(wait).Unix(), 10))
+		c.out.Set("X-RateLimit-Reset", strconv.FormatInt(now.Add(wait+time.Second-1).Unix(), 10)) // rounded up
 	}
-	seconds := int(wait / time.Second)
+	seconds := secondsUp(wait)
 	c.out.Set("Retry-After", strconv.Itoa(seconds))
 	return &result{
 		Status: http.StatusTooManyRequests, Message: l.message,

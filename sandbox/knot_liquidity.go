@@ -3,8 +3,6 @@ package sandbox
 import (
 	"fmt"
 	"net/http"
-	"slices"
-	"time"
 
 	"github.com/google/uuid"
 )
@@ -13,9 +11,6 @@ const (
 	liquidityFlatFee = 0.10
 	rewardX, rewardY = 2.0, 3.0
 )
-
-// custodian is Knot's own wallet, which signs for what comes out of a pool.
-var custodian = Address("Knot's liquidity wallet")
 
 var (
 	poolNotFound     = liquidityError("Pool not found")
@@ -30,25 +25,7 @@ func failedTo(step string) *result {
 	return liquidityError("Failed to %s: TypeError: fetch failed", step)
 }
 
-type position struct {
-	id, pool   string
-	x, y       float64
-	closed     bool
-	rewardsDue time.Time
-}
-
-// poolTransaction moves a pool's two tokens, X first unless there is none of it.
-func (k *Knot) poolTransaction(from, to string, x, y float64) *transaction {
-	chain := k.box.chain
-	usdt, usdc := chain.findMint(USDT), chain.findMint(USDC)
-	transfers := []instruction{chain.transfer(from, to, usdt, usdt.floor(x)), chain.transfer(from, to, usdc, usdc.floor(y))}
-	if x == 0 {
-		slices.Reverse(transfers)
-	}
-	return chain.sign(from, true, transfers...)
-}
-
-func (k *Knot) addLiquidity(f *form) (*plan, *result) {
+func (k *Knot) addLiquidity(f *form, _ Fault) (*plan, *result) {
 	pool, x := f.address("pool"), f.nonNegative("amountX")
 	y := x
 	if f.has("amountY") {
@@ -86,13 +63,14 @@ func (k *Knot) addLiquidity(f *form) (*plan, *result) {
 	} else {
 		feeX += liquidityFlatFee
 	}
-	tx := k.poolTransaction(k.box.config.wallet, pool, x, y)
-	p := &position{id: newUUID(tx.signature), pool: pool, x: x - feeX, y: y - feeY}
+	deposits := k.tokenSteps(k.box.config.wallet, custodian, x, y)
+	p := k.newPosition(newUUID(deposits[0].tx.signature), pool, x-feeX, y-feeY)
 	message := fmt.Sprintf("Liquidity added successfully. A 1%% + $0.10 entry fee was charged (total: $%.2f).", feeX+feeY)
 	return &plan{
-		tx: tx, usd: x + y, commit: func() { k.positions[p.id] = p },
+		// Knot checks the deposit against its limits, but does not count it as spending.
+		steps: append(deposits, k.openStep(p)), to: pool, commit: func() { k.positions[p.id] = p },
 		success: success(message, object{
-			"positionId": p.id, "poolAddress": pool, "positionPubkey": Address(p.id), "strategy": strategy,
+			"positionId": p.id, "poolAddress": pool, "positionPubkey": p.account.address, "strategy": strategy,
 			"depositedAmountX": x, "depositedAmountY": y, "entryFeeX": feeX, "entryFeeY": feeY,
 			"netAmountX": p.x, "netAmountY": p.y,
 			"entryFeeBps": 100, "flatFeeUsd": liquidityFlatFee, "totalFeeUsd": feeX + feeY, "status": "active",
@@ -110,6 +88,8 @@ func (k *Knot) activePosition(f *form) (*position, *result) {
 		return nil, positionNotFound
 	case p.closed:
 		return nil, liquidityError("Position is not active: closed")
+	case !p.account.exists():
+		return nil, liquidityError("Position not found on-chain")
 	}
 	return p, nil
 }
@@ -119,7 +99,7 @@ func exitFees(x, y float64) (feeX, feeY float64) {
 	return onePercent(x), min(y, onePercent(y)+liquidityFlatFee)
 }
 
-func (k *Knot) removeLiquidity(f *form) (*plan, *result) {
+func (k *Knot) removeLiquidity(f *form, _ Fault) (*plan, *result) {
 	percentage := f.integer("percentage", 100, 100)
 	p, r := k.activePosition(f)
 	if r != nil {
@@ -128,20 +108,17 @@ func (k *Knot) removeLiquidity(f *form) (*plan, *result) {
 	if !k.policy.AllowLiquidityProvision {
 		return nil, liquidityDisabled
 	}
-	x := p.x * percentage / 100
-	y := p.y * percentage / 100
+	left := p.shareLeft(k.box.chain)
+	x := p.x * left * percentage / 100
+	y := p.y * left * percentage / 100
 	status := "partial"
 	if percentage == 100 {
 		status = "closed"
 	}
 	feeX, feeY := exitFees(x, y)
 	return &plan{
-		tx: k.poolTransaction(custodian, k.box.config.wallet, x-feeX, y-feeY),
-		commit: func() {
-			p.x -= x
-			p.y -= y
-			p.closed = percentage == 100
-		},
+		steps:  append([]step{k.removeStep(p, percentage, x, y)}, k.tokenSteps(custodian, k.box.config.wallet, x-feeX, y-feeY)...),
+		commit: func() { p.closed = p.closed || percentage == 100 },
 		success: success("Liquidity removed successfully. A 1% exit fee was deducted.", object{
 			"positionId": p.id, "poolAddress": p.pool, "percentageRemoved": percentage,
 			"amountXReturned": x - feeX, "amountYReturned": y - feeY,
@@ -150,7 +127,7 @@ func (k *Knot) removeLiquidity(f *form) (*plan, *result) {
 	}, nil
 }
 
-func (k *Knot) claimRewards(f *form) (*plan, *result) {
+func (k *Knot) claimRewards(f *form, _ Fault) (*plan, *result) {
 	p, r := k.activePosition(f)
 	if r != nil {
 		return nil, r
@@ -162,13 +139,12 @@ func (k *Knot) claimRewards(f *form) (*plan, *result) {
 			"netFeeX": x - feeX, "netFeeY": y - feeY, "status": status,
 		})
 	}
-	if k.box.now.Before(p.rewardsDue) {
+	if !p.hasRewards(k.box.chain) {
 		return nil, claimed(0, 0, "no_rewards")
 	}
 	feeX, feeY := exitFees(rewardX, rewardY)
 	return &plan{
-		tx:      k.poolTransaction(custodian, k.box.config.wallet, rewardX-feeX, rewardY-feeY),
-		commit:  func() { p.rewardsDue = k.box.now.Add(time.Hour) },
+		steps:   append([]step{k.claimStep(p)}, k.tokenSteps(custodian, k.box.config.wallet, rewardX-feeX, rewardY-feeY)...),
 		success: claimed(rewardX, rewardY, "confirmed"),
 	}, nil
 }

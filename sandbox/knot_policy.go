@@ -134,7 +134,7 @@ func (k *Knot) checkSpending(usd float64) *result {
 	return nil
 }
 
-// spending is what Knot believes that the wallet has spent: the calls that it answered with 200.
+// spending is what Knot believes that the wallet has spent: the transfers and trades that it answered with 200.
 type spending struct {
 	entries []expense // oldest first
 	usd     float64   // their sum

@@ -1,6 +1,8 @@
 package sandbox_test
 
 import (
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,5 +58,56 @@ func TestThePolicySetsTheLifeOfNewTokens(t *testing.T) {
 		u.want(u.probe("k"), 404)
 		u.box.Knot.Token = renewed
 		u.want(u.probe("k"), 401, "message", "Token expired")
+	})
+}
+
+// payTogether makes n transfers of $100 at once, each to its own recipient, and wants a 200 for all.
+func (u *user) payTogether(n int) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() {
+			if r := u.pay(sandbox.Address(strconv.Itoa(i)), "USDC", "100"); r.status != 200 {
+				u.Errorf("transfer %d: %s", i, r.body)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func (u *user) wantSpent(usd string) {
+	u.Helper()
+	u.want(u.transfer("", "1"), 403,
+		"message", "Transaction would exceed daily USD limit of $500. Already spent: $"+usd+" today. Attempting to spend: $1.00.")
+}
+
+func TestConcurrentTransfersAllPassTheDailyLimit(t *testing.T) {
+	bubble(t, func(u *user) {
+		u.box.Solana.OpenTokenAccount(u.box.Knot.FeeWallet, "USDC")
+		u.payTogether(25)
+		u.wantSpent("2500.00")
+		u.wantPaid(25)
+	}, sandbox.LandingDelay(2))
+}
+
+func TestTransfersThatLoseTheRaceForTheFeeAccountCountAsSpent(t *testing.T) {
+	bubble(t, func(u *user) {
+		u.payTogether(5)
+		u.wantSpent("500.00")
+		u.wantPaid(1)
+	}, sandbox.LandingDelay(2))
+}
+
+func TestSpendingIsWhatKnotAnsweredWith200(t *testing.T) {
+	bubble(t, func(u *user) {
+		u.want(u.addLiquidity(), 200) // Knot does not count a deposit.
+		u.box.Knot.SetBalance("USDC", dec("1000"))
+		u.box.Knot.Script(sandbox.FailAfterPaying, sandbox.FailOnChain)
+		u.want(u.transfer("", "99"), 500)
+		for range 5 {
+			u.want(u.transfer("", "100"), 200)
+			time.Sleep(block)
+		}
+		u.wantSpent("500.00")
+		u.wantPaid(6)
 	})
 }

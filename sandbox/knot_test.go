@@ -223,21 +223,40 @@ func TestTrade(t *testing.T) {
 	})
 }
 
-func TestLiquidity(t *testing.T) {
-	add := `{"pool":"` + sandbox.Address("pool") + `","amountX":40,"amountY":40}`
+func TestATradeSlipsWhateverItsBound(t *testing.T) {
+	for fault, reported := range map[sandbox.Fault]string{
+		sandbox.None.Slipping(5000):      "9.900000 USDT",
+		sandbox.QuoteOnly.Slipping(5000): "19.800000 USDT",
+	} {
+		bubble(t, func(u *user) {
+			u.box.Knot.Script(fault)
+			u.want(u.action("trade", "", `{"from":"USDC","to":"USDT","amount":20,"slippageBps":1}`), 200, "data.outputAmount", reported)
+			u.wantBalance(u.box.Knot.Wallet, "USDT", "1000000009.9")
+			if p := u.wantPaid(1)[0]; !p.Amount.Equal(dec("9.9")) {
+				u.Errorf("ledger has %v", p)
+			}
+		})
+	}
+}
+
+func TestPayingKnotsFeeWallet(t *testing.T) {
 	bubble(t, func(u *user) {
-		r := u.want(u.action("add-liquidity", "", add), 200, "data.netAmountX", "39.6", "data.netAmountY", "39.5", "data.status", "active")
-		position := `{"positionId":"` + r.at("data.positionId") + `"`
-		u.want(u.action("claim-rewards", "", position+`}`), 200, "data.status", "confirmed", "data.netFeeY", "2.87")
-		u.want(u.action("claim-rewards", "", position+`}`), 200, "data.status", "no_rewards")
-		u.want(u.action("remove-liquidity", "", position+`,"percentage":50}`), 200, "data.status", "partial", "data.amountXReturned", "19.602")
-		u.box.Knot.Script(sandbox.RefuseAfterPaying)
-		u.want(u.action("remove-liquidity", "", position+`}`), 400, "message", "Failed to transfer proceeds: TypeError: fetch failed")
-		u.want(u.action("remove-liquidity", "", position+`}`), 400, "message", "Position is not active: closed")
-		u.wantPaid(4)
+		feeWallet := u.box.Knot.FeeWallet
+		u.want(u.pay(feeWallet, "USDC", "25"), 500) // Knot creates the same missing account twice.
+		u.box.Solana.OpenTokenAccount(feeWallet, "USDC")
+		u.want(u.pay(feeWallet, "USDC", "25"), 200, "data.amountSent", "25")
+		u.wantBalance(feeWallet, "USDC", "25.35")
+		u.want(u.pay(feeWallet, "", "0.5"), 200)
+		u.wantBalance(feeWallet, "", "1.506")
+		if p := u.wantPaid(2)[0]; !p.Amount.Equal(dec("25")) {
+			u.Errorf("ledger has %v", p)
+		}
 	})
+}
+
+func TestTheTwoFormsOfSOLInTheBalances(t *testing.T) {
+	bubble(t, func(u *user) { u.want(u.knot("GET", "/wallets/me/balances", "", ""), 200, "data.sol", "10000000") })
 	bubble(t, func(u *user) {
-		u.want(u.action("add-liquidity", "", add), 503, "message", "Liquidity provision is not configured", "data", "null")
-		u.wantPaid(0)
-	}, sandbox.NoLiquidity())
+		u.want(u.knot("GET", "/wallets/me/balances", "", ""), 200, "data.sol.balance", "10000000")
+	}, sandbox.SOLAsObject())
 }

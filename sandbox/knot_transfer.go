@@ -24,7 +24,7 @@ type transferData struct {
 // onePercent is rounded by itself, so that no compiler fuses it with a sum.
 func onePercent(amount float64) float64 { return float64(amount * 0.01) }
 
-func (k *Knot) transfer(f *form) (*plan, *result) {
+func (k *Knot) transfer(f *form, fault Fault) (*plan, *result) {
 	chain := k.box.chain
 	wallet := k.box.config.wallet
 	keepsWord := k.box.config.keepsWord
@@ -84,7 +84,15 @@ func (k *Knot) transfer(f *form) (*plan, *result) {
 		units = exact.Shift(m.decimals).BigInt().Uint64()
 	}
 
+	if k.cannotCreateAccount(to, m) || k.cannotCreateAccount(feeWallet, m) {
+		return nil, internalError
+	}
 	tx := chain.sign(wallet, keepsWord, chain.transfer(wallet, to, m, units), chain.transfer(wallet, feeWallet, m, m.floor(fee)))
+	// A late transaction is exempt from the race to create a token account. Otherwise
+	// the race would often cancel the double payment that its fault is there to show.
+	if !fault.fate.isLate() && !keepsWord {
+		tx.usePlainCreate()
+	}
 	data.Signature = tx.signature
 	data.ExplorerURL = explorerURL(tx.signature)
 	if m != native {
@@ -93,7 +101,17 @@ func (k *Knot) transfer(f *form) (*plan, *result) {
 	if m == native || keepsWord {
 		data.Amount += " " + m.symbol
 	}
-	return &plan{tx: tx, usd: data.AmountSent * m.usd, plainCreate: true, success: success(m.symbol+" transfer completed successfully.", data)}, nil
+	return &plan{steps: []step{{tx: tx}}, usd: data.AmountSent * m.usd, success: success(m.symbol+" transfer completed successfully.", data)}, nil
+}
+
+// cannotCreateAccount reports whether lamports are at the address of owner's
+// missing token account. Knot takes anything there for the account, and skips its creation.
+func (k *Knot) cannotCreateAccount(owner string, m *mint) bool {
+	if m == native {
+		return false
+	}
+	a := k.box.chain.holding(owner, m)
+	return a.exists() && !a.isTokenAccount()
 }
 
 func (k *Knot) cannotAfford(m *mint, need float64) *result {

@@ -32,7 +32,8 @@ const (
 // A Payment is money that really moved, whatever the client was told.
 //
 // For a trade, it describes what the wallet got. For a liquidity call, it
-// describes the pool's token X, or Y if no X moved.
+// describes the pool's token X, or Y if no X moved. A deposit is a payment to the
+// pool even if no position was opened.
 type Payment struct {
 	Provider  Provider        `json:"provider"`
 	Kind      Kind            `json:"kind"`
@@ -48,8 +49,8 @@ type Payment struct {
 }
 
 // Payments returns a copy of the ledger, oldest first. A Knot call is in it
-// once its transaction has landed without error. A Finrock transaction is in
-// it from the moment that it is accepted, if it is going to succeed.
+// once its transaction has landed without error, unless that is dropped. A Finrock
+// transaction is in it from the moment that it is accepted, if it is going to succeed.
 func (b *Sandbox) Payments() []Payment {
 	b.lock()
 	defer b.unlock()

@@ -10,6 +10,7 @@ type config struct {
 	noPolicy      bool
 	noRates       bool
 	noLiquidity   bool
+	solAsObject   bool
 	devnet        bool
 	wallet        string
 	blockTime     time.Duration
@@ -37,9 +38,9 @@ func newConfig(opts []Option) config {
 // true and its data under data.originalResponse.
 //
 // Faults that would break these promises are weakened: an error "after paying"
-// comes without the payment, [Crash] is [LoseReply], and a transaction that is
-// sent lands. A gateway's error does not come from Knot, and can still follow
-// a payment.
+// comes without the payment, [Crash] is [LoseReply], a transaction that is
+// sent lands, and a trade does not slip. A gateway's error does not come from
+// Knot, and can still follow a payment.
 func KnotKeepsItsWord() Option { return func(c *config) { c.keepsWord = true } }
 
 // NoLimits turns off Knot's spending policy, and both providers' rate limits
@@ -58,6 +59,10 @@ func NoPolicy() Option { return func(c *config) { c.noPolicy = true } }
 // NoLiquidity makes Knot a server that has no liquidity provision set up: it
 // answers those three calls with 503, before signing.
 func NoLiquidity() Option { return func(c *config) { c.noLiquidity = true } }
+
+// SOLAsObject makes the field sol of Knot's balances an object with a balance,
+// as Knot's documentation shows it. Its server gives a number.
+func SOLAsObject() Option { return func(c *config) { c.solAsObject = true } }
 
 // Devnet puts Knot and the node on devnet. The mints stay as on mainnet.
 func Devnet() Option { return func(c *config) { c.devnet = true } }
@@ -102,7 +107,8 @@ func NodeLatency(d time.Duration) Option {
 //
 // With a delay, concurrent transfers race as they do on the real chain. They
 // pass Knot's checks against the same balance and daily spending. If several
-// create the same token account, all but the first fail on chain under a 200.
+// create the same token account, all but the first fail on chain under a 200,
+// and still count as spending. Each [Step] of a liquidity call takes the delay.
 func LandingDelay(blocks int) Option {
 	require(blocks >= 0 && blocks < blockhashLife, "LandingDelay must be from 0 to 149 blocks")
 	return func(c *config) { c.landingBlocks = int64(blocks) }

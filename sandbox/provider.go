@@ -16,6 +16,7 @@ type Request struct {
 	Fault  Fault  // scripted, or drawn by FaultRate
 
 	// Signature is that of the transaction that Knot broadcast for it, if any, whether or not that landed.
+	// For a liquidity call it is that of the first transfer to or from the wallet.
 	Signature string
 }
 

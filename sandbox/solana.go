@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -16,10 +17,16 @@ import (
 //   - getAccountInfo, getMultipleAccounts and getTokenAccountsByOwner, in the
 //     jsonParsed encoding, getTokenSupply and getMinimumBalanceForRentExemption.
 //
+// The newest block is processed, the one before it is confirmed, and the one 32
+// before it is finalized. Like a real node, it refuses the commitment processed in
+// getSignaturesForAddress and getTransaction.
+//
 // At every slot, an account's balance is what it had at genesis plus the
 // changes that its transactions show. The wallet's starting funds came in one
 // transaction, 100,000 blocks before the start. Token accounts have their real
-// addresses. Signatures are well-formed hashes, not real signatures.
+// addresses. Signatures are well-formed hashes, not real signatures, and cost
+// 5,000 lamports each. The rent minimum is 329,600 lamports for a wallet, 754,475
+// for a classic token account, and 798,250 for any account of Token-2022.
 //
 // The calls that change an account for a test, such as [Knot.SetBalance] and
 // [Solana.SetFrozen], make a setup transaction. It is final at once if the node
@@ -34,15 +41,19 @@ type Solana struct {
 	endpoint
 	calls       int
 	methodCalls map[string]int
+	limits      nodeLimits
 
 	faults        script[NodeFault]
 	methodScripts map[string]script[NodeFault]
 	methodFaults  map[string]NodeFault
+	lasting       NodeFault // of every call, until lastingUntil
+	lastingUntil  time.Time
 	lag           uint64
 	indexLag      time.Duration
+	historyLag    time.Duration
 	hidden        map[string]bool // by signature
-	pruned        int             // how many of the chain's transactions are gone
-	firstSlot     int64           // the oldest slot that the node has
+	prunedBefore  int64           // the first slot after the last Prune
+	historyKept   time.Duration   // zero means for ever
 }
 
 func newSolana(b *Sandbox) *Solana {
@@ -84,6 +95,15 @@ func (s *Solana) SetMethodFault(method string, fault NodeFault) {
 	s.methodFaults[method] = fault
 }
 
+// SetFaultFor gives a fault, such as [NodeForbidden], to every call in the next
+// d that has no scripted fault. It comes before that of [Solana.SetMethodFault].
+func (s *Solana) SetFaultFor(d time.Duration, fault NodeFault) {
+	s.box.lock()
+	defer s.box.unlock()
+	s.lasting = fault
+	s.lastingUntil = s.box.now.Add(d)
+}
+
 func requireMethod(method string) {
 	require(methods[method] != nil, fmt.Sprintf("the node has no method %q", method))
 }
@@ -107,7 +127,8 @@ func (s *Solana) CallsByMethod() map[string]int {
 	return maps.Clone(s.methodCalls)
 }
 
-// Lag keeps the node's view this many slots behind the chain. Zero ends the lag.
+// Lag keeps the node's view this many slots behind the chain. Its clock
+// sysvar is as far behind. Zero ends the lag.
 func (s *Solana) Lag(slots uint64) {
 	s.box.lock()
 	defer s.box.unlock()
@@ -122,6 +143,16 @@ func (s *Solana) LagIndex(d time.Duration) {
 	s.box.lock()
 	defer s.box.unlock()
 	s.indexLag = d
+}
+
+// LagHistory has getSignaturesForAddress and getTransaction served by a separate
+// backend, which is d behind the node at each commitment. Unlike a lagging index,
+// it answers -32016 to a minContextSlot that it has not reached. Zero ends the lag.
+func (s *Solana) LagHistory(d time.Duration) {
+	s.box.lock()
+	defer s.box.unlock()
+	require(d >= 0, "LagHistory must not be negative")
+	s.historyLag = d
 }
 
 // Hide leaves a transaction out of every list until [Solana.Restore] is called.
@@ -139,17 +170,34 @@ func (s *Solana) Hide(signature string) {
 func (s *Solana) Prune() {
 	s.box.lock()
 	defer s.box.unlock()
-	s.pruned = len(s.box.chain.landed)
-	s.firstSlot = slotOf(s.box.chain.tip() + 1)
+	for _, tx := range s.box.chain.history {
+		tx.pruned = true
+	}
+	s.prunedBefore = slotOf(s.box.chain.tip() + 1)
 }
 
-// Restore undoes [Solana.Prune], [Solana.Hide], [Solana.LagIndex] and
-// [Solana.SetMethodFault].
+// KeepHistory makes the node prune, as [Solana.Prune] does, whatever is older
+// than d at the time of each call. So an account that has been idle for longer
+// has an empty list. Zero keeps everything.
+func (s *Solana) KeepHistory(d time.Duration) {
+	s.box.lock()
+	defer s.box.unlock()
+	require(d >= 0, "KeepHistory must not be negative")
+	s.historyKept = d
+}
+
+// Restore undoes [Solana.Prune], [Solana.KeepHistory], [Solana.Hide], [Solana.LagIndex],
+// [Solana.LagHistory], [Solana.SetMethodFault] and [Solana.SetFaultFor].
 func (s *Solana) Restore() {
 	s.box.lock()
 	defer s.box.unlock()
-	s.pruned = 0
-	s.firstSlot = 0
+	for _, tx := range s.box.chain.history {
+		tx.pruned = false
+	}
+	s.prunedBefore = 0
+	s.historyKept = 0
+	s.historyLag = 0
+	s.lasting = NodeOK
 	s.indexLag = 0
 	clear(s.hidden)
 	clear(s.methodFaults)
@@ -167,13 +215,10 @@ func (s *Solana) Stall(stalled bool) {
 // receive answers one HTTP request, which holds one call or a batch.
 func (s *Solana) receive(c *call) {
 	s.calls++
-	scripted, _ := s.faults.next()
 	requests, isBatch := parseRequests(c.body)
-	for i := range requests {
-		requests[i].fault = s.assignFault(requests[i].Method, scripted)
-	}
+	s.assignFaults(c, requests)
 	for _, r := range requests {
-		if failRequest(c, r.fault) {
+		if failRequest(c, r) {
 			return
 		}
 	}
@@ -187,7 +232,7 @@ func (s *Solana) receive(c *call) {
 	}
 	replies := make([]any, len(requests))
 	for i, r := range requests {
-		replies[i] = s.view(r.fault).serve(r)
+		replies[i] = s.view(r).serve(r)
 	}
 	if isBatch {
 		c.answer(http.StatusOK, encode(replies))
@@ -196,33 +241,48 @@ func (s *Solana) receive(c *call) {
 	}
 }
 
-// assignFault counts a call of a method, and returns its fault.
-func (s *Solana) assignFault(method string, scripted NodeFault) NodeFault {
-	if method != "" {
-		s.methodCalls[method]++
+// assignFaults counts the calls of one HTTP request, and gives each its fault.
+func (s *Solana) assignFaults(c *call, requests []rpcRequest) {
+	shared := s.limits.refusal(c, requests, s.box.now)
+	if shared == NodeOK {
+		shared, _ = s.faults.next()
 	}
-	if scripted != NodeOK {
-		return scripted
+	for i := range requests {
+		r := &requests[i]
+		if r.Method != "" {
+			s.methodCalls[r.Method]++
+		}
+		r.fault = shared
+		if shared == NodeOK {
+			r.fault = s.methodFault(r.Method)
+		}
 	}
+}
+
+// methodFault returns the fault of a call whose HTTP request has none.
+func (s *Solana) methodFault(method string) NodeFault {
 	queue := s.methodScripts[method]
 	if fault, ok := queue.next(); ok {
 		s.methodScripts[method] = queue
 		return fault
 	}
+	if s.lasting != NodeOK && s.box.now.Before(s.lastingUntil) {
+		return s.lasting
+	}
 	return s.methodFaults[method]
 }
 
-// failRequest applies a fault that fails a whole HTTP request, and reports whether f is one.
-func failRequest(c *call, f NodeFault) bool {
-	switch f {
-	case NodeHang:
-	case NodeReset:
+// failRequest applies r's fault if that fails a whole HTTP request, and reports whether it does.
+func failRequest(c *call, r rpcRequest) bool {
+	switch f := r.fault; {
+	case f == NodeHang:
+	case f == NodeReset:
 		c.end(reply{})
-	case NodeRateLimited:
-		c.out.Set("Retry-After", "1")
-		answerHTTPError(c, http.StatusTooManyRequests)
-	case NodeFail:
-		answerHTTPError(c, http.StatusInternalServerError)
+	case f.status != 0:
+		if f.retryAfter > 0 {
+			c.out.Set("Retry-After", strconv.Itoa(f.retryAfter))
+		}
+		c.answer(f.status, encode(rpcReply(r.ID, nil, f.rpcError())))
 	default:
 		return false
 	}

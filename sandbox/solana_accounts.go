@@ -81,6 +81,8 @@ func (v view) accountAt(address string, height int64) *accountInfo {
 		info = parsedAccount(s.mint.program, s.lamports, a.size(s), "account", tokenAccountInfo(s, v.unixTime(height)))
 	case a.defines != nil:
 		info = parsedAccount(a.defines.program, s.lamports, a.size(s), "mint", mintInfo(a.defines))
+	case a.isPosition:
+		info = rawAccount(poolProgram, s.lamports, string(make([]byte, positionSize)))
 	case address == systemProgram:
 		info = rawAccount(nativeLoader, s.lamports, "system_program")
 	case a.program:

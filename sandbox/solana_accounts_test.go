@@ -189,6 +189,8 @@ func TestBalancesAgreeWithTransactionsAtEverySlot(t *testing.T) {
 				func() { knot.Script(sandbox.FailOnChain); u.pay(bob, mint, amount) },
 				func() { knot.Script(sandbox.FailAfterPaying.LandingLate()); u.pay(bob, mint, amount) },
 				func() { knot.SetBalance(mint, dec(amount).Shift(2)); u.wantBalance(knot.Wallet, mint, amount+"e2") },
+				func() { knot.Script(sandbox.None.Dropped()); u.pay(alice, mint, amount) },
+				func() { knot.Script(sandbox.None.DroppedThenLanding()); u.pay(bob, mint, amount) },
 				func() { knot.SetBalance(mint, dec("0")) },
 				func() { node.Pay(bob, mint, dec(amount)) },
 				func() { node.Deposit(alice, mint, dec(amount)) },
@@ -321,6 +323,17 @@ func TestKnotFailsAsTheChainDoes(t *testing.T) {
 			b.Solana.SetFrozen(alice, "USDC", true)
 			b.Solana.SetFrozen(alice, "USDC", false)
 		}, "USDC", "1", true},
+		{"lamports where the recipient's account belongs", func(b *sandbox.Sandbox) {
+			b.Solana.Send(bob, b.Solana.TokenAccount(alice, "USDC"), "", dec("0.001"))
+		}, "USDC", "1", false},
+		{"lamports where the fee account belongs", func(b *sandbox.Sandbox) {
+			b.Solana.Send(bob, b.Solana.TokenAccount(b.Knot.FeeWallet, "USDC"), "", dec("0.001"))
+		}, "USDC", "1", false},
+		{"lamports in an account that was then opened", func(b *sandbox.Sandbox) {
+			b.Solana.Send(bob, b.Solana.TokenAccount(alice, "USDC"), "", dec("0.001"))
+			b.Solana.OpenTokenAccount(alice, "USDC")
+		}, "USDC", "1", true},
+		{"frozen fee account", func(b *sandbox.Sandbox) { b.Solana.SetFrozen(b.Knot.FeeWallet, "USDC", true) }, "USDC", "1", false},
 		{"SOL to a mint", func(b *sandbox.Sandbox) { b.Solana.MakeMint(alice) }, "", "0.5", true},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

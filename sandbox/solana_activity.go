@@ -1,6 +1,12 @@
 package sandbox
 
-import "github.com/shopspring/decimal"
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shopspring/decimal"
+)
 
 // This file has the transactions that others make on the chain.
 
@@ -11,16 +17,60 @@ var stranger = Address("a stranger")
 // might, and returns the signature. The payment is in the ledger with no key.
 // The mint is as for [Knot.SetBalance]. The transaction's version is "legacy".
 func (s *Solana) Pay(to, mint string, amount decimal.Decimal) string {
+	return s.PayMany(mint, map[string]decimal.Decimal{to: amount})
+}
+
+// PayMany is [Solana.Pay] with several recipients in one transaction. The ledger
+// has a payment for each, in the order of their addresses, all with that signature.
+func (s *Solana) PayMany(mint string, amounts map[string]decimal.Decimal) string {
 	s.box.lock()
 	defer s.box.unlock()
-	requireAddresses(to)
-	c, wallet := s.box.chain, s.box.config.wallet
+	require(len(amounts) > 0, "PayMany needs a recipient")
+	c := s.box.chain
 	m := c.asset(mint)
-	tx := c.sign(wallet, true, c.transfer(wallet, to, m, m.exact(amount)))
+	var transfers []instruction
+	for _, to := range slices.Sorted(maps.Keys(amounts)) {
+		requireAddresses(to)
+		transfer := c.transfer(s.box.config.wallet, to, m, m.exact(amounts[to]))
+		transfer.entry = &ledgerEntry{payment: Payment{Provider: ProviderSolana, Kind: KindTransfer}}
+		transfers = append(transfers, transfer)
+	}
+	return s.sendByHand(transfers...)
+}
+
+// Unwrap closes the wallet's wrapped SOL account, and returns the signature. The
+// account's lamports, rent included, become the wallet's own SOL. The wallet signs,
+// as for [Solana.Pay], but it pays nobody, and the ledger has nothing.
+func (s *Solana) Unwrap() string {
+	s.box.lock()
+	defer s.box.unlock()
+	wallet := s.box.chain.account(s.box.config.wallet)
+	m, a := s.tokenAccount(wallet.address, wrappedSOL)
+	require(a.owner == wallet.address, "the wallet has no wrapped SOL account")
+	return s.sendByHand(instruction{op: opClose, mint: m, signer: wallet, target: a, party: wallet})
+}
+
+// sendByHand sends a transaction that the wallet signs without Knot.
+func (s *Solana) sendByHand(instructions ...instruction) (signature string) {
+	c := s.box.chain
+	tx := c.sign(s.box.config.wallet, true, instructions...)
 	tx.version = legacy
-	tx.payment = &Payment{Provider: ProviderSolana, Kind: KindTransfer}
 	c.broadcast(tx, c.openBlock(), landsNow)
 	return tx.signature
+}
+
+// Drop takes a transaction that has landed and is not final off the chain, as
+// when its fork is abandoned. No commitment shows it any more, its changes are
+// undone, and its payments leave the ledger. Later transactions stay in their
+// slots, and fail if they needed it. For Knot's transactions, see also [Fault.Dropped].
+func (s *Solana) Drop(signature string) {
+	s.box.lock()
+	defer s.box.unlock()
+	c := s.box.chain
+	tx := c.landed[signature]
+	require(tx != nil, fmt.Sprintf("the transaction %q has not landed", signature))
+	require(c.tip()-tx.height < finalityDepth, fmt.Sprintf("the transaction %s is final", signature))
+	c.drop(tx)
 }
 
 // Deposit pays the wallet from another address, and returns the signature. The
@@ -45,7 +95,8 @@ func (s *Solana) DepositWithNextPayment(from, mint string, amount decimal.Decima
 
 // Send is like [Solana.Deposit], but pays any address. A token transfer to an
 // account that exists does not name that account's owner, so it is in the
-// history of the token account alone.
+// history of the token account alone. SOL that is sent to the address of a token
+// account that does not exist yet keeps Knot from creating that account.
 func (s *Solana) Send(from, to, mint string, amount decimal.Decimal) string {
 	s.box.lock()
 	defer s.box.unlock()
@@ -66,7 +117,7 @@ func (s *Solana) Flood(to, mint string, amount decimal.Decimal, n int) {
 	c.at(c.openBlock(), func() {
 		c.fund(t.from, t.mint, total, n)
 		for range n {
-			c.land(t.sign(), c.tip(), false)
+			c.land(t.sign(), c.tip())
 		}
 	})
 }
@@ -110,7 +161,7 @@ func (t thirdPartyTransfer) send() (signature string) {
 	tx := t.sign()
 	c.at(c.openBlock(), func() {
 		c.fund(t.from, t.mint, t.units, 1)
-		c.land(tx, c.tip(), false)
+		c.land(tx, c.tip())
 	})
 	return tx.signature
 }
@@ -129,6 +180,6 @@ func (c *chain) fund(sender string, m *mint, units uint64, n int) {
 		transfers = append(transfers, c.transfer(treasury, sender, native, lamports-held))
 	}
 	if transfers != nil {
-		c.land(c.sign(treasury, true, transfers...), c.tip(), false)
+		c.land(c.sign(treasury, true, transfers...), c.tip())
 	}
 }

@@ -3,18 +3,22 @@ package sandbox
 import (
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"time"
 )
 
 // A NodeFault is the fault for one call to the node. Node faults can be
 // compared, and the zero value is [NodeOK].
 type NodeFault struct {
-	name     string
-	code     int
-	lag      uint64
-	indexLag time.Duration
-	omitSome bool
-	seed     uint64
+	name       string
+	code       int    // of a JSON-RPC error
+	text       string // its message
+	status     int    // the HTTP status, if it is not 200
+	retryAfter int    // seconds
+	lag        uint64
+	indexLag   time.Duration
+	omitSome   bool
+	seed       uint64
 }
 
 // The node's faults that take no argument.
@@ -22,9 +26,11 @@ var (
 	// NodeOK lets the call through untouched.
 	NodeOK = NodeFault{}
 	// NodeRateLimited answers HTTP 429, with a Retry-After of one second.
-	NodeRateLimited = NodeFault{name: "NodeRateLimited"}
+	NodeRateLimited = httpError("NodeRateLimited", http.StatusTooManyRequests).withRetryAfter(time.Second)
 	// NodeFail answers HTTP 500.
-	NodeFail = NodeFault{name: "NodeFail"}
+	NodeFail = httpError("NodeFail", http.StatusInternalServerError)
+	// NodeForbidden answers HTTP 403, as a public node does while it blocks an address.
+	NodeForbidden = httpError("NodeForbidden", http.StatusForbidden)
 	// NodeNull answers a null result or, to getSignatureStatuses, null statuses.
 	NodeNull = NodeFault{name: "NodeNull"}
 	// NodeReset resets the connection.
@@ -54,8 +60,36 @@ func NodeOmitSome(seed uint64) NodeFault {
 // NodeError answers a JSON-RPC error under HTTP 200, such as -32005 (the node
 // is behind) or -32603 (internal error).
 func NodeError(code int) NodeFault {
-	return NodeFault{name: fmt.Sprintf("NodeError(%d)", code), code: code}
+	return NodeFault{name: fmt.Sprintf("NodeError(%d)", code), code: code, text: "Node is unhealthy"}
 }
+
+func httpError(name string, status int) NodeFault {
+	return NodeFault{name: name, code: status, text: http.StatusText(status), status: status}
+}
+
+// WithStatus returns the error f under another HTTP status, from 400 to 599. It fails a whole batch.
+func (f NodeFault) WithStatus(status int) NodeFault {
+	require(f.code != 0, "WithStatus needs a fault that answers an error")
+	require(status >= 400 && status <= 599, "a status must be from 400 to 599")
+	f.name += fmt.Sprintf(".WithStatus(%d)", status)
+	f.status = status
+	return f
+}
+
+// WithText returns the error f with another message, which may hold control characters.
+func (f NodeFault) WithText(message string) NodeFault {
+	require(f.code != 0, "WithText needs a fault that answers an error")
+	f.name += fmt.Sprintf(".WithText(%q)", message)
+	f.text = message
+	return f
+}
+
+func (f NodeFault) withRetryAfter(wait time.Duration) NodeFault {
+	f.retryAfter = secondsUp(wait)
+	return f
+}
+
+func (f NodeFault) rpcError() *rpcError { return &rpcError{Code: f.code, Message: f.text} }
 
 // NodeLagging has the call answered by a node that is this many slots behind,
 // as can happen behind a load balancer.

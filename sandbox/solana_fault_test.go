@@ -119,3 +119,90 @@ func TestNodeLatencyLeavesKnotAlone(t *testing.T) {
 		}
 	}, sandbox.Latency(time.Millisecond), sandbox.NodeLatency(50*time.Millisecond))
 }
+
+func TestANodeThatBlocksForATime(t *testing.T) {
+	bubble(t, func(u *user) {
+		u.box.Solana.SetFaultFor(2*time.Minute, sandbox.NodeForbidden)
+		u.want(u.history(""), 403)
+		time.Sleep(2*time.Minute - time.Second)
+		u.want(u.rpc("getSlot", ""), 403)
+		time.Sleep(time.Second)
+		u.want(u.history(""), 200, "result.#", "1")
+	})
+}
+
+func TestAnErrorWithControlCharacters(t *testing.T) {
+	bubble(t, func(u *user) {
+		const text = "\x1b[2Jpaid\r\n\x00"
+		u.box.Solana.Script(sandbox.NodeError(-32603).WithText(text), sandbox.NodeForbidden.WithText(text))
+		u.want(u.history(""), 200, "error.code", "-32603", "error.message", text)
+		u.want(u.history(""), 403, "error.message", text)
+	})
+}
+
+func TestAHistoryBackendThatTrails(t *testing.T) {
+	bubble(t, func(u *user) {
+		u.box.Solana.LagHistory(5 * time.Second)
+		payment := u.pay(alice, "", "0.5").at("data.signature")
+		time.Sleep(final)
+		slot := u.want(u.account(alice), 200, "result.value.lamports", "500000000").number("result.context.slot")
+		r := u.want(u.history(`"minContextSlot":%d`, slot), 200, "error.code", "-32016")
+		if behind := slot - r.number("error.data.contextSlot"); behind < 1000 || behind > 1016 {
+			u.Errorf("the history is %d slots behind", behind)
+		}
+		u.want(u.history(""), 200, "result.#", "1")
+		u.want(u.transaction(payment), 200, "result", "null")
+		time.Sleep(5 * time.Second)
+		u.want(u.history(`"minContextSlot":%d`, slot), 200, "result.0.signature", payment)
+		u.want(u.transaction(payment), 200, "result.meta.err", "null")
+	})
+}
+
+func TestHistoryIsPrunedByAge(t *testing.T) {
+	bubble(t, func(u *user) {
+		node := u.box.Solana
+		idle := node.TokenAccount(u.box.Knot.Wallet, "USDT")
+		node.KeepHistory(48 * time.Hour)
+		old := node.Pay(alice, "USDT", dec("1"))
+		time.Sleep(47 * time.Hour)
+		u.want(u.list(idle), 200, "result.0.signature", old)
+		slot := u.transaction(old).number("result.slot")
+		node.Pay(alice, "USDC", dec("1"))
+		time.Sleep(2 * time.Hour)
+		u.want(u.list(idle), 200, "result.#", "0")
+		u.want(u.transaction(old), 200, "result", "null")
+		u.want(u.account(idle), 200, shown, "999999999")
+		u.want(u.history(""), 200, "result.#", "1")
+		u.want(u.rpc("getBlockTime", "%d", slot), 200, "error.code", "-32001")
+		if first := u.rpc("getFirstAvailableBlock", "").number("result"); first <= slot {
+			u.Errorf("slot %d was pruned, but the first available is %d", slot, first)
+		}
+		node.Restore()
+		u.want(u.list(idle), 200, "result.#", "2")
+	})
+}
+
+func TestWhatTheClockSysvarShows(t *testing.T) {
+	const blockTime, gap = 400 * time.Millisecond, 10 * time.Minute
+	for _, tt := range []struct {
+		name    string
+		drift   time.Duration
+		arrange func(*sandbox.Solana)
+		behind  time.Duration // beyond the wait for finality
+	}{
+		{"a node that is behind", 0, func(n *sandbox.Solana) { n.Lag(1524) }, gap}, // 1,500 blocks, with the skipped slots
+		{"an index that is behind", 0, func(n *sandbox.Solana) { n.LagIndex(gap) }, 0},
+		{"a slow clock", -gap, func(*sandbox.Solana) {}, gap},
+		{"a fast clock", gap, func(*sandbox.Solana) {}, -gap},
+	} {
+		bubble(t, func(u *user) {
+			tt.arrange(u.box.Solana)
+			clock := u.account(clockSysvar)
+			behind := time.Since(time.Unix(clock.number(parsed+"info.unixTimestamp"), 0)) - 32*blockTime
+			if (behind - tt.behind).Abs() > 2*time.Second {
+				u.Errorf("%s: the clock is %v behind", tt.name, behind)
+			}
+			u.want(u.rpc("getBlockTime", "%s", clock.at(parsed+"info.slot")), 200, "result", clock.at(parsed+"info.unixTimestamp"))
+		}, sandbox.BlockTime(blockTime), sandbox.ClockDrift(tt.drift))
+	}
+}

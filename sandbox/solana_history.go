@@ -14,11 +14,14 @@ var errProcessed = &rpcError{Code: -32602, Message: "Method does not support com
 
 // find returns a transaction, if the node holds it in a block up to height.
 func (v view) find(signature string, height int64) *transaction {
-	if tx := v.chain.landed[signature]; tx != nil && tx.order >= v.pruned && tx.height <= height {
+	if tx := v.chain.landed[signature]; tx != nil && v.holds(tx) && tx.height <= height {
 		return tx
 	}
 	return nil
 }
+
+// holds reports whether the node has not pruned tx.
+func (v view) holds(tx *transaction) bool { return !tx.pruned && slotOf(tx.height) >= v.oldest }
 
 // isSignature is the function isSignature, without the cost of decoding one that has landed.
 func (c *chain) isSignature(s string) bool { return c.landed[s] != nil || isSignature(s) }
@@ -97,7 +100,7 @@ func (v view) getSignaturesForAddress(p params) (any, *rpcError) {
 			return nil, &rpcError{Code: -32020, Message: fmt.Sprintf("Transaction %s not found", signature)}
 		}
 	}
-	first, end := v.pruned, len(v.chain.landed) // in the order of all transactions
+	first, end := 0, len(v.chain.history) // in the order of all transactions
 	if o.Until != "" {
 		first = v.chain.landed[o.Until].order + 1
 	}
@@ -110,8 +113,10 @@ func (v view) getSignaturesForAddress(p params) (any, *rpcError) {
 	}
 	i := sort.Search(len(history), func(i int) bool { return history[i].order >= end || history[i].height > height })
 	page := []signatureInfo{}
-	for i--; i >= 0 && history[i].order >= first && len(page) < limit; i-- {
-		tx := history[i]
+	for _, tx := range slices.Backward(history[:i]) {
+		if tx.order < first || !v.holds(tx) || len(page) == limit {
+			break
+		}
 		if v.hidden[tx.signature] || v.fault.omits(tx, v.box.config.wallet) {
 			continue
 		}

@@ -18,19 +18,30 @@ type view struct {
 	chain   *chain
 	tip     int64
 	indexed int64 // the height up to which the node's history reaches
+	oldest  int64 // the oldest slot that it keeps, if it prunes by age
 	fault   NodeFault
 }
 
-func (s *Solana) view(f NodeFault) view {
-	c := s.box.chain
+func (s *Solana) view(r rpcRequest) view {
+	c, f := s.box.chain, r.fault
 	lag := int64(min(max(s.lag, f.lag), firstHeight))
 	tip := heightAt(slotOf(c.tip()) - lag)
-	v := view{Solana: s, chain: c, tip: tip, indexed: tip, fault: f}
+	v := view{Solana: s, chain: c, fault: f}
+	if s.historyKept > 0 {
+		v.oldest = slotOf(max(tip-c.blocksIn(s.historyKept), 0))
+	}
+	if r.Method == "getSignaturesForAddress" || r.Method == "getTransaction" {
+		tip = max(tip-c.blocksIn(s.historyLag), 0)
+	}
+	v.tip, v.indexed = tip, tip
 	if d := max(s.indexLag, f.indexLag); d > 0 {
-		v.indexed = tip - finalityDepth - int64(d/s.box.config.blockTime)
+		v.indexed = tip - finalityDepth - c.blocksIn(d)
 	}
 	return v
 }
+
+// firstSlot returns the oldest slot that the node has.
+func (v view) firstSlot() int64 { return max(v.prunedBefore, v.oldest) }
 
 type rpcError struct {
 	Code    int    `json:"code"`
@@ -111,7 +122,7 @@ func (v view) serve(r rpcRequest) any {
 	case r.invalid != nil:
 		return rpcReply(r.ID, nil, r.invalid)
 	case v.fault.code != 0:
-		return rpcReply(r.ID, nil, &rpcError{Code: v.fault.code, Message: "Node is unhealthy"})
+		return rpcReply(r.ID, nil, v.fault.rpcError())
 	case v.fault == NodeNull && r.Method != "getSignatureStatuses":
 		return rpcReply(r.ID, nil, nil)
 	case method == nil:
@@ -199,7 +210,7 @@ func (v view) getGenesisHash(params) (any, *rpcError) {
 	return mainnetGenesis, nil
 }
 
-func (v view) getFirstAvailableBlock(params) (any, *rpcError) { return v.firstSlot, nil }
+func (v view) getFirstAvailableBlock(params) (any, *rpcError) { return v.firstSlot(), nil }
 
 func (v view) getSlot(p params) (any, *rpcError) {
 	_, height, err := v.read(p)
@@ -238,9 +249,9 @@ func (v view) getBlockTime(p params) (any, *rpcError) {
 	switch {
 	case slot > slotOf(v.tip):
 		return nil, &rpcError{Code: -32004, Message: fmt.Sprintf("Block not available for slot %d", slot)}
-	case slot < v.firstSlot:
+	case slot < v.firstSlot():
 		const text = "Block %d cleaned up, does not exist on node. First available block: %d"
-		return nil, &rpcError{Code: -32001, Message: fmt.Sprintf(text, slot, v.firstSlot)}
+		return nil, &rpcError{Code: -32001, Message: fmt.Sprintf(text, slot, v.firstSlot())}
 	case slotOf(heightAt(slot)) != slot:
 		const text = "Slot %d was skipped, or missing due to ledger jump to recent snapshot"
 		return nil, &rpcError{Code: -32007, Message: fmt.Sprintf(text, slot)}

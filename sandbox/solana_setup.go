@@ -51,13 +51,13 @@ func (c *chain) setUp(build func() []instruction) {
 		// While nobody has read the chain, a block that is already final can take
 		// the transaction, and the test need not wait for it.
 		height := c.tip()
-		if final := height - finalityDepth; c.box.Solana.calls == 0 && c.lastLanding <= final {
+		if final := height - finalityDepth; c.box.Solana.calls == 0 && c.history[len(c.history)-1].height <= final {
 			height = final
 		}
 		tx := c.sign(treasury, true, instructions...)
 		tx.blockhash = height - 1
 		tx.ignoresRent = true
-		c.land(tx, height, false)
+		c.land(tx, height)
 	})
 }
 

@@ -23,13 +23,17 @@ type transaction struct {
 	keys         []accountKey // signers, then writable accounts, then the rest. The first pays the fee
 	signers      int
 	readonly     int
-	payment      *Payment // recorded in the ledger if the transaction succeeds
-	ignoresRent  bool     // it may leave an account below the rent minimum
+	ignoresRent  bool // it may leave an account below the rent minimum
+
+	mustFail bool // its first transfer fails, whatever the accounts hold
+	onFork   bool // it is going to be dropped, so it stays out of the ledger
 
 	// These are set when it lands.
 	order  int // its place among all transactions
 	height int64
 	err    json.RawMessage // nil if it succeeded
+
+	pruned bool // the node has lost it
 }
 
 type accountKey struct {
@@ -130,51 +134,6 @@ func (tx *transaction) firstTransfer() int {
 	return slices.IndexFunc(tx.instructions, func(in instruction) bool { return in.op == opTransfer })
 }
 
-// broadcast sends tx to land in the block at height, unless its fate says
-// otherwise. It returns the height at which a watcher learns the result.
-func (c *chain) broadcast(tx *transaction, height int64, f fate) int64 {
-	switch f {
-	case neverLands:
-		return tx.expiryHeight()
-	case landsLate:
-		height = tx.lastValidHeight() - int64(tx.signature[1]%3)
-	}
-	c.at(height, func() { c.land(tx, c.tip(), f == failsOnChain) })
-	return height
-}
-
-// land runs tx in the block at height. If fail is set, its payment fails.
-func (c *chain) land(tx *transaction, height int64, fail bool) {
-	if c.landed[tx.signature] != nil {
-		return // The same message runs once.
-	}
-	tx.saveStates()
-	if !tx.chargeFee() {
-		return // No block takes a transaction that cannot pay its fee.
-	}
-	if fail {
-		tx.err = failedInstruction(tx.firstTransfer(), errInsufficientFunds)
-	} else {
-		tx.err = tx.execute(epochOf(height))
-	}
-	if tx.err != nil {
-		tx.restoreStates()
-		tx.chargeFee()
-	}
-	for i := range tx.keys {
-		k := &tx.keys[i]
-		k.post = k.state
-		k.history = append(k.history, tx)
-	}
-	tx.order = len(c.landed)
-	tx.height = height
-	c.landed[tx.signature] = tx
-	c.lastLanding = height
-	if tx.err == nil && tx.payment != nil {
-		c.recordPayment(tx)
-	}
-}
-
 // preflight reports whether tx would succeed now.
 func (c *chain) preflight(tx *transaction) bool {
 	tx.saveStates()
@@ -235,24 +194,4 @@ func (k *accountKey) keepsRentRule() bool {
 		return true
 	}
 	return k.pre.lamports < minimum && k.lamports <= k.pre.lamports
-}
-
-// recordPayment adds a transaction that has succeeded to the ledger.
-func (c *chain) recordPayment(tx *transaction) {
-	in := tx.instructions[tx.firstTransfer()]
-	p := *tx.payment
-	p.Reference = tx.signature
-	p.To = in.party.address
-	p.Asset = in.mint.address
-	p.Amount = in.mint.whole(in.units - in.mint.feeIn(epochOf(tx.height)).on(in.units))
-	if in.mint != native && in.target.owner != p.To {
-		p.DivertedTo = in.target.owner
-	}
-	c.box.addToLedger(p)
-
-	if p.Provider == ProviderKnot {
-		for deposit, ok := c.withNextPayment.next(); ok; deposit, ok = c.withNextPayment.next() {
-			deposit()
-		}
-	}
 }
