@@ -8,9 +8,9 @@ import (
 // Sizes of accounts' data, in bytes.
 const (
 	tokenAccountSize     = 165
-	token2022AccountSize = 182 // with the extensions immutableOwner and transferFeeAmount
+	token2022AccountSize = 182 // that of immutableOwner with transferFeeAmount, whatever extensions it has
 	mintSize             = 82
-	mint2022Size         = 278 // with the extension transferFeeConfig
+	mint2022Size         = 278 // that of transferFeeConfig, whatever extensions it has
 	programSize          = 36
 	clockSize            = 40
 )
@@ -28,13 +28,14 @@ var (
 
 // reserves are the base units of every asset that the sandbox's own parties
 // start with. With the wallet's funds they add up to less than 2^64.
-var reserves = map[string]uint64{treasury: 1 << 63, swapService: 4e18, custodian: 4e18}
+var reserves = map[string]uint64{treasury: 1 << 63, swapService: 4e18, custodian: 2e18, poolVault: 2e18}
 
 // An account is an address on the chain, which may not be in use.
 type account struct {
-	address string
-	program bool  // it is executable
-	defines *mint // it is this token's mint
+	address    string
+	program    bool  // it is executable
+	defines    *mint // it is this token's mint
+	isPosition bool  // it belongs to the pools' program
 
 	state                  // now
 	genesis state          // before its first transaction
@@ -52,6 +53,9 @@ type state struct {
 	tokens   uint64
 	withheld uint64 // Token-2022 transfer fees
 	frozen   bool
+
+	memoRequired toggle // the extension memoTransfer
+	plainCredits toggle // the extension confidentialTransferAccount
 }
 
 func (s state) exists() bool { return s.lamports > 0 }
@@ -82,6 +86,8 @@ func (a *account) size(s state) uint64 {
 		return s.mint.accountSize()
 	case a.program:
 		return programSize
+	case a.isPosition:
+		return positionSize
 	case a.defines == nil:
 		return 0
 	case a.defines.program == token2022Program:
@@ -158,7 +164,7 @@ func (c *chain) fundWallet() {
 	}
 	tx := c.sign(treasury, true, steps...)
 	tx.blockhash = fundingHeight - 1
-	c.land(tx, fundingHeight, false)
+	c.land(tx, fundingHeight)
 }
 
 // fundingHeight is the block in which the wallet was funded, well before the sandbox starts.
@@ -173,7 +179,7 @@ func (a *account) makeProgram() {
 }
 
 // addMint makes a the mint of a token. Each chain has its own copy of the
-// token, because a test can change its transfer fee.
+// token, because a test can change its extensions.
 func (c *chain) addMint(a *account, m mint) *mint {
 	a.defines = &m
 	a.startWith(state{lamports: rentMinimum(a.size(state{}))})

@@ -10,6 +10,7 @@ type config struct {
 	noPolicy      bool
 	noRates       bool
 	noLiquidity   bool
+	solAsObject   bool
 	devnet        bool
 	wallet        string
 	blockTime     time.Duration
@@ -17,6 +18,7 @@ type config struct {
 	latency       time.Duration
 	nodeLatency   *time.Duration // nil means latency
 	landingBlocks int64
+	clockDrift    time.Duration
 	faultRate     float64
 	seed          uint64
 }
@@ -36,9 +38,9 @@ func newConfig(opts []Option) config {
 // true and its data under data.originalResponse.
 //
 // Faults that would break these promises are weakened: an error "after paying"
-// comes without the payment, [Crash] is [LoseReply], and a transaction that is
-// sent lands. A gateway's error does not come from Knot, and can still follow
-// a payment.
+// comes without the payment, [Crash] is [LoseReply], a transaction that is
+// sent lands, and a trade does not slip. A gateway's error does not come from
+// Knot, and can still follow a payment.
 func KnotKeepsItsWord() Option { return func(c *config) { c.keepsWord = true } }
 
 // NoLimits turns off Knot's spending policy, and both providers' rate limits
@@ -58,6 +60,10 @@ func NoPolicy() Option { return func(c *config) { c.noPolicy = true } }
 // answers those three calls with 503, before signing.
 func NoLiquidity() Option { return func(c *config) { c.noLiquidity = true } }
 
+// SOLAsObject makes the field sol of Knot's balances an object with a balance,
+// as Knot's documentation shows it. Its server gives a number.
+func SOLAsObject() Option { return func(c *config) { c.solAsObject = true } }
+
 // Devnet puts Knot and the node on devnet. The mints stay as on mainnet.
 func Devnet() Option { return func(c *config) { c.devnet = true } }
 
@@ -70,6 +76,10 @@ func BlockTime(d time.Duration) Option {
 	require(d > 0, "BlockTime must be positive")
 	return func(c *config) { c.blockTime = d }
 }
+
+// ClockDrift puts the chain's clock ahead of the real one by d, or behind it if d
+// is negative. Block times and the clock sysvar show it. The node is not behind.
+func ClockDrift(d time.Duration) Option { return func(c *config) { c.clockDrift = d } }
 
 // SettleTime sets how long a Finrock transaction takes to end: 20ms by
 // default. It is Pending for the first half and Processing for the second.
@@ -97,7 +107,8 @@ func NodeLatency(d time.Duration) Option {
 //
 // With a delay, concurrent transfers race as they do on the real chain. They
 // pass Knot's checks against the same balance and daily spending. If several
-// create the same token account, all but the first fail on chain under a 200.
+// create the same token account, all but the first fail on chain under a 200,
+// and still count as spending. Each [Step] of a liquidity call takes the delay.
 func LandingDelay(blocks int) Option {
 	require(blocks >= 0 && blocks < blockhashLife, "LandingDelay must be from 0 to 149 blocks")
 	return func(c *config) { c.landingBlocks = int64(blocks) }
