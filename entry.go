@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -125,16 +126,23 @@ func lookup(ctx context.Context, journal Journal, by Column, value string) (*Ent
 // journal itself ends it.
 func List(ctx context.Context, journal Journal, filter Filter) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		if err := cmp.Or(requireJournal(journal), notNegative("Filter.", "OlderThan", filter.OlderThan)); err != nil {
+		if err := cmp.Or(requireJournal(journal), filter.validate()); err != nil {
 			yield(nil, fmt.Errorf("payonce: %w", err))
 			return
 		}
 		for row, err := range journal.List(ctx, filter) {
+			if err == nil && !strings.HasPrefix(row.ID, filter.Prefix) { // A journal may ignore the field.
+				continue
+			}
 			if !yield(entryOf(journal, row, err)) {
 				return
 			}
 		}
 	}
+}
+
+func (f Filter) validate() error {
+	return cmp.Or(notNegative("Filter.", "OlderThan", f.OlderThan), notNegative("Filter.", "ChangedWithin", f.ChangedWithin))
 }
 
 func requireJournal(journal Journal) error {
