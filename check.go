@@ -69,6 +69,8 @@ func (c *client) checkOrResolve(ctx context.Context, record Record, resolution *
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
+	ctx, cancel := c.limitTime(ctx)
+	defer cancel()
 	return c.review(ctx, record,
 		func(ctx context.Context, r *leasedRecord) error { return c.admitToCheck(ctx, r, resolution != nil) },
 		func(ctx context.Context, r *leasedRecord) (note, err error) {
@@ -76,26 +78,32 @@ func (c *client) checkOrResolve(ctx context.Context, record Record, resolution *
 		})
 }
 
-// review runs work on a record for a call that sends nothing, and returns the record's entry afterwards.
-// The entry keeps work's note, which says what is wrong with the record. The caller gets work's error.
-func (c *client) review(ctx context.Context, record Record,
-	admit func(context.Context, *leasedRecord) error,
-	work func(context.Context, *leasedRecord) (note, err error),
-) (*Entry, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.api.policy.MaxElapsed, cause.ErrMaxElapsed)
-	defer cancel()
+// review is withNote for a call that returns the record's entry.
+func (c *client) review(ctx context.Context, record Record, admit admission, work task) (*Entry, error) {
 	id := record.SequenceID()
+	return c.entryAfter(ctx, id, c.withNote(ctx, id, admit, work))
+}
+
+// An admission refuses a record that a call must not work on.
+type admission func(context.Context, *leasedRecord) error
+
+// A task is the work of a call that sends nothing. The entry keeps its note, which says what
+// is wrong with the record. The caller gets its error, which says why the call failed.
+type task func(context.Context, *leasedRecord) (note, err error)
+
+// withNote is [store.withRecord] for a task.
+func (s store) withNote(ctx context.Context, id string, admit admission, work task) error {
 	var note, callErr error
-	err := c.withRecord(ctx, id, func(r *leasedRecord) error { return admit(ctx, r) }, func(r *leasedRecord) error {
+	err := s.withRecord(ctx, id, func(r *leasedRecord) error { return admit(ctx, r) }, func(r *leasedRecord) error {
 		if note, callErr = work(ctx, r); errors.Is(callErr, errRaced) {
 			return callErr
 		}
 		return note
 	})
 	if err == note { //nolint:errorlint // The record was released with nothing added to the note.
-		err = callErr
+		return callErr
 	}
-	return c.entryAfter(ctx, id, err)
+	return err
 }
 
 // entryAfter reads a record once a call on it has ended with callErr, even if ctx has ended too.
@@ -109,7 +117,7 @@ func (j reader) entryAfter(ctx context.Context, id string, callErr error) (*Entr
 	return entry, err
 }
 
-// checkAndResolve checks a record, and applies the resolution if there is one. It returns as the work of [client.review] does.
+// checkAndResolve checks a record, and applies the resolution if there is one. It is a [task].
 func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, resolution *Resolution) (note, err error) {
 	switch {
 	case record.needsCheck():
@@ -122,11 +130,10 @@ func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, reso
 	}
 
 	// From here the note can only say that a person is needed. The entry shows that, and it does not fail this call.
-	switch {
-	case resolution != nil:
+	if resolution != nil {
 		err = c.resolve(ctx, record, *resolution)
-	case record.dispute != "":
-		err = record.mismatchError()
+	} else {
+		err = record.disputeError()
 	}
 	switch {
 	case record.outcome.settled():

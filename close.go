@@ -14,8 +14,8 @@ import (
 // was paid in full later. It clears [Entry.NeedsPerson], and keeps by and why in the
 // history; they are as in a [Resolution]. It reads and writes only the journal.
 //
-// The outcome stays, and calls for the record answer as before. So closing does
-// not cancel: a NotExecuted record is still paid by the next call, and a Failed
+// The outcome stays, and calls for the record answer as before. So closing is
+// not [Knot.Cancel]: a NotExecuted record is still paid by the next call, and a Failed
 // one by [Finrock.Reissue]. A new problem makes the record need a person again,
 // as when Finrock pays a transaction that was closed as Failed.
 //

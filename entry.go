@@ -50,6 +50,7 @@ type Entry struct {
 	Held        bool   // a worker had the record when it was read; not to be confused with LookAlikes
 	NeedsPerson bool   // calling again will not get further
 	Closed      bool   // it needed a person, who has dealt with it: see [CloseRecord]
+	Cancelled   bool   // it has paid nothing, and no call will ever pay it: see [Knot.Cancel]
 	Note        string // what went wrong last, if anything did
 	Advice      string // what to do next, for a person to read
 
@@ -87,11 +88,19 @@ type Event struct {
 
 	// Closed says that the person closed the record, with [CloseRecord].
 	Closed bool `json:"closed,omitempty"`
+	// Cancelled says that the record was cancelled, as with [Knot.Cancel].
+	Cancelled bool `json:"cancelled,omitempty"`
 }
 
-func (e Event) isResolution() bool { return e.By != "" && !e.Closed }
+func (e Event) isResolution() bool {
+	if e.Closed || e.Cancelled {
+		return false
+	}
+	return e.By != ""
+}
 
-// Lookup returns a record's entry, or [ErrNotFound] if this journal never saw it.
+// Lookup returns a record's entry, or [ErrNotFound] if this journal lacks it. It reports what
+// the journal has, and does not look for a payment that a lost or restored journal has forgotten.
 // Only the sequence id counts: Record{ID: "payout-1"} finds Record{Kind: "payout", ID: "1"}.
 func Lookup(ctx context.Context, journal Journal, record Record) (*Entry, error) {
 	if err := record.validate(); err != nil {
@@ -121,7 +130,7 @@ func lookup(ctx context.Context, journal Journal, by Column, value string) (*Ent
 	return entryOf(journal, row, err)
 }
 
-// List yields the entries that match filter, oldest first. It streams. An entry
+// List yields the entries that match filter, oldest first, as [Lookup] gives them. It streams. An entry
 // that cannot be read yields an error and the list goes on; an error of the
 // journal itself ends it.
 func List(ctx context.Context, journal Journal, filter Filter) iter.Seq2[*Entry, error] {
@@ -179,6 +188,7 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		Held:        row.Lease > 0,
 		NeedsPerson: s.needsPerson,
 		Closed:      s.closed,
+		Cancelled:   s.isCancelled(),
 		Note:        s.note,
 		Created:     row.Created,
 		Updated:     row.Updated,
@@ -195,19 +205,31 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 	}
 	e.NeedsPerson = e.NeedsPerson && !e.Closed
 
+	e.Advice = adviceOn(e, &s)
+	return e, nil
+}
+
+// adviceOn says what to do next about a record, as far as the journal shows.
+func adviceOn(e *Entry, s *state) string {
 	switch {
 	case e.Held:
-		e.Advice = "A worker holds it: wait."
+		return "A worker holds it: wait."
+	case e.Closed && e.Outcome.unpaid() && !e.Cancelled:
+		return "A person has closed it, but a call can still pay it: before a refund, Cancel it (see \"payonce cancel\")."
 	case e.Closed:
-		e.Advice = "A person has closed it: there is nothing to do."
+		return "A person has closed it: there is nothing to do."
 	case s.isHeld() && e.NeedsPerson:
-		e.Advice = heldAdvice
+		return heldAdvice
 	case s.dispute != "":
-		e.Advice = disputeAdvice
+		return disputeAdvice
+	case e.Cancelled:
+		return cancelledAdvice
 	case e.Outcome == Succeeded && !e.NeedsPerson:
-		e.Advice = "It is paid: there is nothing to do."
-	default:
-		e.Advice = advice(e.Outcome, !e.NeedsPerson)
+		return "It is paid: there is nothing to do."
+	case e.Outcome == NotExecuted && e.NeedsPerson:
+		return "The journal has no payment for it: fix the cause, then call again with the same record; before a refund, Cancel it."
+	case e.Outcome == NotExecuted:
+		return "The journal has no payment for it: call again with the same record; before a refund, Cancel it."
 	}
-	return e, nil
+	return advice(e.Outcome, !e.NeedsPerson)
 }

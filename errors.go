@@ -21,7 +21,7 @@ const (
 	// NotExecuted means that no attempt for the record, in this call or an
 	// earlier one, moved money or still can. Once an attempt may have run, that
 	// needs evidence: a later error does not show it. Fix the cause, then call
-	// again with the same record.
+	// again with the same record. That call may pay it, so refund only after [Knot.Cancel].
 	NotExecuted
 	// Pending means accepted, with a reference, and not final. Wait, or call again.
 	Pending
@@ -89,8 +89,8 @@ var (
 	// ErrConflict means that the record is already tied to something else:
 	// another payload, provider, wallet or mode, or contrary evidence.
 	ErrConflict = cause.ErrConflict
-	// ErrDisputed comes with ErrConflict. It means that Finrock has contradicted
-	// the record, as by showing a Succeeded transaction as failed. A person must look.
+	// ErrDisputed comes with ErrConflict. It means that the provider has contradicted the record, as by
+	// showing a Succeeded transaction as failed, or a cancelled record as paid. A person must look.
 	ErrDisputed = errors.New("the provider has changed its answer")
 	// ErrBlocked means that something else must end first, such as an unsettled
 	// transfer to the same recipient, or that a look-alike on chain holds the record.
@@ -99,6 +99,9 @@ var (
 	// ErrShortPaid means that the recipient got less than the amount. The outcome
 	// is Succeeded, and the record is never sent again.
 	ErrShortPaid = cause.ErrShortPaid
+	// ErrCancelled means that the record was cancelled, so that no call will ever pay it.
+	// It is not Retryable, and needs no person. See [Knot.Cancel].
+	ErrCancelled = cause.ErrCancelled
 	// ErrDuplicate means that the API has already accepted a [Transport]'s write, and that
 	// there is no response to give for it. The outcome is Succeeded: treat it as paid.
 	ErrDuplicate = errors.New("already accepted")
@@ -150,8 +153,11 @@ func newError(subject string, outcome Outcome, err error) *Error {
 		e.Code = reply.Code
 		e.Message = reply.Message
 	}
-	if errors.Is(err, ErrDisputed) {
+	switch {
+	case errors.Is(err, ErrDisputed):
 		e.advice = disputeAdvice
+	case errors.Is(err, ErrCancelled):
+		e.advice = cancelledAdvice
 	}
 	if errors.Is(err, cause.ErrHasOutcome) {
 		e.Err = cause.Opaque(err.Error(), err) // Another call's outcome must not show through.
@@ -248,8 +254,9 @@ func advice(outcome Outcome, retryable bool) string {
 // These replace the outcome's own advice.
 const (
 	readAdvice      = "A read that fails says nothing about any payment."
-	disputeAdvice   = "A person must look, and ask Finrock what was paid; until then, do not refund it or pay it another way."
+	disputeAdvice   = "A person must look, and ask the provider what was paid; until then, do not refund it or pay it another way."
 	heldAdvice      = "It may be paid already: a person must resolve it, as paid by that payment or as unpaid (see \"payonce reconcile\"); do not pay it another way."
+	cancelledAdvice = "It is cancelled: no call will pay it, and there is nothing to do."
 	duplicateAdvice = "Treat it as paid: do not pay it another way."
 	// namelessAdvice is for a Failed transaction that Finrock shows with no sequence id.
 	namelessAdvice = "This transaction has not paid, but Finrock does not show its sequence_id, so its record was not found, and a re-issue may have paid: call CreateTransaction for the record."

@@ -115,6 +115,24 @@ func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, er
 	return finding{}, nil
 }
 
+// confirmUnpaid reads all of the record's transactions. Unlike a check, it passes over none that Finrock does not show.
+func (p *finrockProvider) confirmUnpaid(ctx context.Context, s state) (finding, error) {
+	if s.outcome == NotExecuted && s.finrock.payloadLocked {
+		return finding{}, fmt.Errorf("%w: %w", ErrBlocked, cause.Manual("the record was resolved as unpaid, but its request may have reached Finrock, "+
+			"and only sending it again can settle that: run its job, and cancel it if it fails"))
+	}
+	for _, id := range allTransactions(s) {
+		tx, err := p.get(ctx, id)
+		if err != nil {
+			return finding{}, fmt.Errorf("reading the transaction %s: %w", id, err)
+		}
+		if !hasFailed(tx) {
+			return observeTransaction(s, tx), nil
+		}
+	}
+	return finding{}, nil
+}
+
 // prepare refuses a bad destination, unless the journal shows that Finrock may have
 // the request already: only sending it again can settle such a record.
 func (p *finrockProvider) prepare(_ context.Context, s state, o order) (request, finding, error) {

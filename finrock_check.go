@@ -28,3 +28,11 @@ func (f *Finrock) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry,
 	}
 	return f.client.checkAll(ctx, filter)
 }
+
+// Cancel is like [Knot.Cancel], and needs a journal that has lost nothing, as Finrock cannot be searched.
+// A Failed record is cancelled only if Finrock shows all of its transactions as failed now, and
+// [Finrock.Reissue] is refused from then on. Cancelling it again reads them again: Finrock can still
+// revive one, and the record is then [ErrDisputed]. A record that was resolved as unpaid is refused.
+func (f *Finrock) Cancel(ctx context.Context, req TransactionRequest, by, why string) (*Entry, error) {
+	return f.client.cancel(ctx, transactionOrder(req), by, why)
+}

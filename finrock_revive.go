@@ -29,15 +29,20 @@ func otherTransactions(s state) []string {
 	return slices.Concat(s.finrock.replaced, s.finrock.abandonedBeside(s.reference))
 }
 
+// allTransactions returns the record's whole line.
+func allTransactions(s state) []string {
+	line := slices.Clone(s.finrock.replaced)
+	if s.reference != "" {
+		line = append(line, s.reference)
+	}
+	return append(line, s.finrock.abandonedBeside(s.reference)...)
+}
+
 // makeCurrent returns the record's part as it is once the given transaction is the current one.
 // A transaction that the journal has forgotten goes at the end of the line.
 func makeCurrent(s state, id string) finrockPart {
 	part := s.finrock
-	line := slices.Clone(part.replaced)
-	if s.reference != "" {
-		line = append(line, s.reference)
-	}
-	line = append(line, part.abandonedBeside(s.reference)...)
+	line := allTransactions(s)
 	part.replaced, part.abandoned = line, nil
 	if i := slices.Index(line, id); i >= 0 {
 		part.replaced, part.abandoned = line[:i], line[i+1:]

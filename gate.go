@@ -21,6 +21,8 @@ var (
 // nothing was paid, or the API is sure to run the key only once.
 func sendError(s *state, t terms, now time.Time) error {
 	switch {
+	case s.cancelled:
+		return ErrCancelled
 	case s.outcome == NotExecuted:
 		return nil
 	case s.outcome != Unknown:

@@ -22,6 +22,7 @@ func TestSendError(t *testing.T) {
 		want  string
 	}{
 		"unpaid":                         {state{outcome: NotExecuted}, terms{}, 0, allowed},
+		"cancelled":                      {state{outcome: NotExecuted, cancelled: true}, forever, 0, person},
 		"pending":                        {state{outcome: Pending}, forever, 0, person},
 		"paid":                           {state{outcome: Succeeded}, forever, 0, person},
 		"failed":                         {state{outcome: Failed}, forever, 0, person},

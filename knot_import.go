@@ -19,7 +19,8 @@ import (
 // r must say Succeeded, with the payment's signature. No signature is taken on trust:
 // the error is [ErrConflict] if the node does not show it as final, if it is not this
 // payment from this wallet, or if another record has it. A record that is in doubt is
-// checked and resolved as by [Knot.Resolve]. Import returns as [Knot.Check] does.
+// checked and resolved as by [Knot.Resolve]. Import returns as [Knot.Check] does. A cancelled
+// record is imported all the same, and the error is then [ErrDisputed].
 func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*Entry, error) {
 	o := k.server.transferOrder(req)
 	_, err := k.requireChain("Import")
@@ -36,6 +37,8 @@ func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
+	ctx, cancel := k.client.limitTime(ctx)
+	defer cancel()
 	var payer account
 	return k.client.review(ctx, req.Record,
 		func(ctx context.Context, record *leasedRecord) (err error) {
@@ -53,7 +56,7 @@ func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*
 func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked state, r Resolution) (note, err error) {
 	isImported := func() bool { return record.outcome == Succeeded && record.reference == r.Reference }
 	if isImported() {
-		return nil, nil
+		return nil, record.disputeError()
 	}
 	// The payment is verified before anything is written, so that a refusal leaves no trace.
 	var paid finding
@@ -81,7 +84,7 @@ func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked st
 		return nil, err
 	}
 	record.apply(paid)
-	return nil, nil
+	return nil, record.disputeError()
 }
 
 // verifyImport returns the finding that imports a payment, if it is the one that s asks for.

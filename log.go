@@ -60,11 +60,20 @@ func (l callLog) outcome(ctx context.Context, outcome Outcome, r result, err *Er
 		slog.Bool("replayed", r.replayed),
 	}
 	if err != nil && !errors.Is(err, ErrDuplicate) {
-		level = slog.LevelError
-		if err.Retryable {
-			level = slog.LevelWarn
-		}
+		level = levelOf(err)
 		attrs = append(attrs, slog.Bool("retryable", err.Retryable), slog.String("error", err.Error()))
 	}
 	l.logger.LogAttrs(ctx, level, "payonce outcome", attrs...)
+}
+
+func levelOf(err *Error) slog.Level {
+	switch {
+	case errors.Is(err, ErrDisputed):
+		return slog.LevelError
+	case errors.Is(err, ErrCancelled):
+		return slog.LevelInfo
+	case err.Retryable:
+		return slog.LevelWarn
+	}
+	return slog.LevelError
 }

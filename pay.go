@@ -64,7 +64,7 @@ func (c *client) execute(ctx context.Context, o order) (*state, *Error) {
 	if err := o.record.validate(); err != nil {
 		return &state{outcome: NotExecuted}, newError("", NotExecuted, err) // No such record can ever have been sent.
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.api.policy.MaxElapsed, cause.ErrMaxElapsed)
+	ctx, cancel := c.limitTime(ctx)
 	defer cancel()
 
 	p := &payment{client: c, order: o, id: o.record.SequenceID()}
@@ -77,6 +77,11 @@ func (c *client) execute(ctx context.Context, o order) (*state, *Error) {
 	return p.answer(ctx, err)
 }
 
+// limitTime returns a context that ends after MaxElapsed.
+func (c *client) limitTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, c.api.policy.MaxElapsed, cause.ErrMaxElapsed)
+}
+
 // claimAndSettle takes the record, does what is left to do for it, and saves the result.
 func (p *payment) claimAndSettle(ctx context.Context) error {
 	defer p.finish()
@@ -84,6 +89,9 @@ func (p *payment) claimAndSettle(ctx context.Context) error {
 		p.record = r
 		if r.isBusy() {
 			p.ticket.Leave() // The call that has the lease may be behind this one in the queue.
+		}
+		if r.isCancelled() && !r.mayBeRevived() {
+			return ErrCancelled
 		}
 		p.payer, err = p.admit(ctx, p.order, r.state)
 		return err
@@ -103,7 +111,7 @@ func (p *payment) finish() {
 // unpaid after that. A send that ends in doubt comes back to the check, if the provider needs proof.
 func (p *payment) settle(ctx context.Context) error {
 	record := p.record
-	if p.order.amendment != nil {
+	if p.order.amendment != nil && !record.cancelled {
 		found, err := p.order.amendment.reopen(ctx, record.state)
 		if record.apply(found); err != nil {
 			return err
@@ -119,6 +127,9 @@ func (p *payment) settle(ctx context.Context) error {
 			if err != nil && !errors.Is(err, errStatusUnread) {
 				return cause.After(err, p.call.lastFailure())
 			}
+		}
+		if record.isCancelled() {
+			return cause.Both(record.disputeError(), ErrCancelled)
 		}
 		if record.isAccepted() { // An earlier send may have been accepted, and not this call's correction.
 			return p.order.payload.conflictWith(record.payload)

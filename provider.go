@@ -25,6 +25,10 @@ type provider interface {
 	// remembersLaterSend reports whether this client has sent the record since the last send in s.
 	remembersLaterSend(s state) bool
 
+	// confirmUnpaid does all that the provider can, short of a search, to make sure that an
+	// unpaid record will stay so. It returns nil only if it has, or with a finding that says otherwise.
+	confirmUnpaid(ctx context.Context, s state) (finding, error)
+
 	// prepare runs the checks that precede a send, and returns the request.
 	prepare(ctx context.Context, s state, o order) (request, finding, error)
 
@@ -114,6 +118,9 @@ type withoutEvidence struct{ withoutSearch }
 
 // check has no evidence to ask for. Only sending the key again can tell what happened.
 func (withoutEvidence) check(context.Context, state) (finding, error) { return finding{}, nil }
+
+// confirmUnpaid has only the journal's word, which is that no send is in doubt.
+func (withoutEvidence) confirmUnpaid(context.Context, state) (finding, error) { return finding{}, nil }
 
 // lateArrival is how long after its attempt has ended a request may still reach an API.
 const lateArrival = 30 * time.Second

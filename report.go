@@ -92,6 +92,9 @@ func (k knowledge) reportUnsaved() report {
 // told returns a report. A call that ended well still has an error if something else was paid, or the payment failed.
 func told(outcome Outcome, s *state, err error) report {
 	err = cmp.Or(err, s.mismatchError())
+	if s.isCancelled() && outcome.unpaid() && s.dispute == "" { // Whatever else was wrong with the call no longer matters.
+		err = ErrCancelled
+	}
 	if err == nil && outcome == Failed {
 		err = s.terms().problem
 	}

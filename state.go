@@ -34,6 +34,7 @@ type state struct {
 
 	note        string // why the last call ended as it did
 	needsPerson bool
+	cancelled   bool // no call may send it again
 	closed      bool // a person has dealt with the record's problem
 	history     []Event
 
@@ -71,6 +72,9 @@ func (s *state) apply(f finding) {
 
 	s.outcome = f.verdict.outcome
 	s.result = f.verdict.result
+	if s.cancelled && !s.outcome.unpaid() { // Evidence of a payment still wins, but the record may have been refunded.
+		s.dispute = cmp.Or(s.dispute, "the record was cancelled, and the provider has a payment for it all the same")
+	}
 	event := f.verdict.event
 	if event == (Event{}) {
 		return
@@ -80,6 +84,7 @@ func (s *state) apply(f finding) {
 	s.history = append(s.history, event)
 	s.changed = true
 	s.needsPerson = false
+	s.cancelled = s.cancelled || event.Cancelled
 	s.closed = event.Closed
 	if !s.closed {
 		s.note = ""
@@ -163,6 +168,9 @@ func (s *state) isBlank() bool { return !s.begun }
 // isAccepted reports whether the provider has taken the record on, so that it must not be sent again.
 func (s *state) isAccepted() bool { return s.outcome == Pending || s.outcome.final() }
 
+// isCancelled reports whether the record was cancelled, and no payment has turned up since.
+func (s *state) isCancelled() bool { return s.cancelled && s.outcome.unpaid() }
+
 // isHeld reports whether a payment that may be the record's keeps it from being sent.
 func (s *state) isHeld() bool { return s.terms().held }
 
@@ -172,11 +180,19 @@ func (s *state) needsCheck() bool { return !s.outcome.settled() || s.mayBeRevive
 // mayBeRevived reports whether the record is unpaid, but the provider can still pay it with no further send.
 func (s *state) mayBeRevived() bool { return s.outcome.unpaid() && s.terms().mayChange }
 
+// disputeError returns an ErrDisputed if the provider has contradicted the record, and otherwise nil.
+func (s *state) disputeError() error {
+	if s.dispute == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: %w: %w", ErrConflict, ErrDisputed, cause.Manual(s.dispute))
+}
+
 // mismatchError returns an error if what was paid is not what the payload asks for.
 func (s *state) mismatchError() error {
 	switch {
 	case s.dispute != "":
-		return fmt.Errorf("%w: %w: %w", ErrConflict, ErrDisputed, cause.Manual(s.dispute))
+		return s.disputeError()
 	case s.mismatch != "":
 		return cause.Conflictf("another payment was made than the record asks for, as when its key, %s, was used before: %s", text.Quote(s.key), s.mismatch)
 	case s.short:
@@ -186,4 +202,9 @@ func (s *state) mismatchError() error {
 }
 
 // problem returns what is wrong with a payment that the provider has accepted, or nil.
-func (s *state) problem() error { return cmp.Or(s.mismatchError(), s.terms().problem) }
+func (s *state) problem() error {
+	if s.isCancelled() && s.dispute == "" {
+		return nil
+	}
+	return cmp.Or(s.mismatchError(), s.terms().problem)
+}

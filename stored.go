@@ -60,10 +60,11 @@ type storedEntry struct {
 	KeyAsked    bool                 `json:"key_asked,omitempty" format:"2"`
 	Dismissed   []string             `json:"dismissed,omitempty" format:"1"`
 
-	Note    string  `json:"note,omitempty" format:"1"`
-	Stuck   bool    `json:"stuck,omitempty" format:"1"`
-	Closed  bool    `json:"closed,omitempty" format:"1"`
-	History []Event `json:"history,omitempty" format:"1"`
+	Note      string  `json:"note,omitempty" format:"1"`
+	Stuck     bool    `json:"stuck,omitempty" format:"1"`
+	Closed    bool    `json:"closed,omitempty" format:"1"`
+	Cancelled bool    `json:"cancelled,omitempty" format:"3"`
+	History   []Event `json:"history,omitempty" format:"1"`
 }
 
 // storedProgress has the fields of [chaincheck.Progress], with their stored names.
@@ -125,10 +126,11 @@ func (s *state) encode(mark string) []byte {
 		Watch:       storedProgress(s.chain.progress),
 		Dismissed:   s.chain.dismissed[max(0, len(s.chain.dismissed)-maxDismissed):],
 
-		Note:    s.note,
-		Stuck:   s.needsPerson,
-		Closed:  s.closed,
-		History: slices.Clone(s.history),
+		Note:      s.note,
+		Stuck:     s.needsPerson,
+		Closed:    s.closed,
+		Cancelled: s.cancelled,
+		History:   slices.Clone(s.history),
 	}
 	if s.account.provider == providerFinrock {
 		e.Tied = new(s.finrock.payloadLocked)
@@ -238,6 +240,7 @@ func (e *storedEntry) state(id string) state {
 		note:        e.Note,
 		needsPerson: e.Stuck,
 		closed:      e.Closed,
+		cancelled:   e.Cancelled,
 		history:     e.History,
 	}
 }

@@ -172,11 +172,26 @@ func (t *Transport) Resolve(ctx context.Context, record Record, r Resolution) (*
 	return t.checkOrResolve(ctx, record, &r)
 }
 
+// Cancel is like [Knot.Cancel]. It uses Journal and Wallet, and makes no request, so it needs a journal that has lost nothing.
+func (t *Transport) Cancel(ctx context.Context, record Record, by, why string) (*Entry, error) {
+	c, err := t.offlineClient()
+	if err != nil {
+		return nil, notCancelled(record.validID(), nil, err)
+	}
+	return c.cancel(ctx, order{record: record, payload: payload{operation: operationRequest}}, by, why)
+}
+
 func (t *Transport) checkOrResolve(ctx context.Context, record Record, r *Resolution) (*Entry, error) {
-	policy, policyErr := t.Retry.withDefaults()
-	c, err := t.newClient(&api{policy: policy}, &httpProvider{})
-	if err := cmp.Or(policyErr, err); err != nil {
+	c, err := t.offlineClient()
+	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
 	return c.checkOrResolve(ctx, record, r)
+}
+
+// offlineClient returns the engine for a call that makes no request.
+func (t *Transport) offlineClient() (*client, error) {
+	policy, policyErr := t.Retry.withDefaults()
+	c, err := t.newClient(&api{policy: policy}, &httpProvider{})
+	return c, cmp.Or(policyErr, err)
 }

@@ -19,6 +19,7 @@ var (
 	ErrConflict  = errors.New("conflict")
 	ErrBlocked   = errors.New("blocked")
 	ErrShortPaid = errors.New("short paid")
+	ErrCancelled = errors.New("cancelled")
 )
 
 // The outcomes of a call, as errors. Package payonce documents them.
@@ -33,7 +34,7 @@ var (
 var ErrHasOutcome = errors.New("the error of a payonce call")
 
 var (
-	causes   = []error{ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid}
+	causes   = []error{ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid, ErrCancelled}
 	outcomes = []error{ErrNotExecuted, ErrOutcomeUnknown, ErrPending, ErrFailed, ErrHasOutcome}
 )
 
@@ -119,7 +120,8 @@ func (r *Refusal) RetryAdvice() (bool, time.Duration) { return false, 0 }
 
 // Retryable reports whether calling again, with nothing changed, can get past err.
 func Retryable(err error) bool {
-	if errors.Is(err, ErrInvalid) || errors.Is(err, ErrConflict) || IsManual(err) {
+	switch {
+	case errors.Is(err, ErrInvalid), errors.Is(err, ErrConflict), errors.Is(err, ErrCancelled), IsManual(err):
 		return false
 	}
 	if adviser, ok := errors.AsType[RetryAdviser](err); ok {

@@ -272,26 +272,33 @@ func (q *Inquiry) markExpiry(ctx context.Context) (Finding, error) {
 // proveAbsence takes the last three steps of the proof. Their order matters:
 // the blockhash has expired, the key is as it was, and the balances show no payment.
 func (q *Inquiry) proveAbsence(ctx context.Context) (Finding, error) {
-	tip, err := q.Chain.Node.Tip(ctx)
-	if err != nil || tip.Height <= q.Progress.Height {
-		return Finding{}, NodeError(err)
+	expired, found, err := q.confirmExpiry(ctx)
+	if expired == 0 {
+		return found, err
 	}
-
-	switch key, err := q.ProbeKey(ctx); {
-	case err != nil:
-		return Finding{}, err
-	case key.Running:
-		q.Progress.Quiet = time.Time{}
-		q.Progress.Height = 0
-		return Finding{Verdict: Progressed}, nil
-	case key.hasNewsFor(q.Progress):
-		return q.restartFrom(key), nil
-	}
-
-	if q.closing, err = q.readClosing(ctx, tip.Slot); err != nil {
+	if q.closing, err = q.readClosing(ctx, expired); err != nil {
 		return Finding{}, NodeError(err)
 	}
 	return q.concludeFromBalances(ctx)
+}
+
+// confirmExpiry returns a slot by which the blockhash has expired, if it has and the key is still as it was. Otherwise the slot is zero.
+func (q *Inquiry) confirmExpiry(ctx context.Context) (slot uint64, found Finding, err error) {
+	tip, err := q.Chain.Node.Tip(ctx)
+	if err != nil || tip.Height <= q.Progress.Height {
+		return 0, Finding{}, NodeError(err)
+	}
+	switch key, err := q.ProbeKey(ctx); {
+	case err != nil:
+		return 0, Finding{}, err
+	case key.Running:
+		q.Progress.Quiet = time.Time{}
+		q.Progress.Height = 0
+		return 0, Finding{Verdict: Progressed}, nil
+	case key.hasNewsFor(q.Progress):
+		return 0, q.restartFrom(key), nil
+	}
+	return tip.Slot, Finding{}, nil
 }
 
 // concludeFromBalances gives the verdict on a send that can no longer land.

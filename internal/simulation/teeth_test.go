@@ -85,7 +85,7 @@ var rules = []rule{
 	},
 	{
 		"the closing balances are from after expiry", brokenPromise, "laggingBackend,badHistory",
-		"internal/chaincheck/inquiry.go", "q.readClosing(ctx, tip.Slot)", "q.readClosing(ctx, 0)",
+		"internal/chaincheck/inquiry.go", "q.readClosing(ctx, expired)", "q.readClosing(ctx, 0)",
 	},
 	{
 		"the history must add up to the balances", brokenPromise, "badHistory",

@@ -1,0 +1,93 @@
+package payonce
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/payonce/payonce/internal/chaincheck"
+)
+
+// Cancel returns nil only if the record has paid nothing, and no call will ever pay it. That is the
+// only result on which to refund, or to pay another way. It sends no money. req is the
+// request that would have paid the record, and by and why are as in a [Resolution].
+//
+// From then on every client that shares the journal refuses the record with [ErrCancelled], and
+// Cancel returns nil again. It waits for a worker that has the record, and checks one that is unsettled.
+//
+// With SolanaRPC it first proves that no send which the journal has forgotten has paid, or still
+// can. That takes about three minutes, so it is given five even if MaxElapsed is less. With
+// TrustAPI there is no such proof, and nil needs a journal that has lost nothing.
+//
+// Any error is an [*Error] that is never NotExecuted or Failed, and is Retryable if waiting can help.
+// It is [ErrConflict] for a record that is paid, or was last tried through another provider or
+// wallet, and [ErrBlocked] for one that is held or still in doubt. The entry also comes beside an error if it can be read.
+func (k *Knot) Cancel(ctx context.Context, req TransferRequest, by, why string) (*Entry, error) {
+	return k.client.cancel(ctx, k.server.transferOrder(req), by, why)
+}
+
+// keysWatched is how many of a record's next keys Cancel probes. A forgotten call takes a fresh key after each 5xx.
+const keysWatched = 4
+
+// confirmUnpaid waits until nothing that was sent for the record before now can land.
+// It holds the record if Knot has kept a payment under one of its keys.
+func (p *chainProvider) confirmUnpaid(ctx context.Context, s state) (finding, error) {
+	var signatures []string
+	inquiry := chaincheck.Inquiry{Record: chaincheck.Record{LastSent: time.Now()}, Chain: p.chain, Poller: p.poller}
+	inquiry.ProbeKey = func(ctx context.Context) (running chaincheck.Key, err error) {
+		keys := keysWatched
+		if !inquiry.Progress.Quiet.IsZero() { // The last probe is a second line of defence, and the allowance is small.
+			keys = 1
+		}
+		for n := range keys {
+			kept, _, err := p.probeKey(ctx, s, nextKey(s, n))
+			if err != nil || kept.Running {
+				return kept, err
+			}
+			if kept.Signature != "" && !slices.Contains(signatures, kept.Signature) {
+				signatures = append(signatures, kept.Signature)
+			}
+		}
+		return chaincheck.Key{}, nil
+	}
+	if err := inquiry.AwaitExpiry(ctx); err != nil {
+		return finding{}, fmt.Errorf("waiting until no earlier send can land: %w", err)
+	}
+	return p.holdIfPaid(ctx, s, signatures)
+}
+
+// nextKey returns the key that the record would be sent with, or the n-th after that.
+func nextKey(s state, n int) string {
+	next := retryState{retryRules: s.terms().retry, key: s.keyUse}.nextKey()
+	return freshKey(firstKey(s.id), next.Changes+n)
+}
+
+// holdIfPaid holds the record by those of the signatures that did not fail, and that no other record has.
+// They were made under its own keys, so they count whomever they paid.
+func (p *chainProvider) holdIfPaid(ctx context.Context, s state, signatures []string) (finding, error) {
+	var payments []chaincheck.LookAlike
+	for _, signature := range signatures {
+		claimed, err := p.lookAlikeFilter(s).IsClaimed(ctx, signature)
+		if err != nil {
+			return finding{}, err
+		}
+		tx, err := p.chain.Transactions.Get(ctx, signature)
+		if err != nil {
+			return finding{}, err
+		}
+		switch {
+		case claimed:
+		case tx == nil: // It may never have landed, or the node may lack it.
+			payments = append(payments, chaincheck.LookAlike{Signature: signature})
+		case !tx.Failed:
+			payments = append(payments, chaincheck.LookAlike{Signature: signature, Time: tx.Time})
+		}
+	}
+	if len(payments) == 0 {
+		return finding{}, nil
+	}
+	found := conclude(Unknown, result{}, "it is held, because Knot has kept a payment under its key that no record has: "+payments[0].Signature)
+	found.part = s.chain.withHold(hold{lookAlikes: payments})
+	return found, nil
+}
