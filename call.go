@@ -44,7 +44,8 @@ type request struct {
 	cost      int // how much of the rate allowance an attempt uses, if more than 1
 
 	firstKey  string
-	keyHeader string      // carries the key; empty if the key is in the body, or there is none
+	keyHeader string      // carries the key, if a header does
+	keyInBody bool        // the body has firstKey
 	uuidKeys  bool        // a fresh key must be a UUID
 	token     TokenSource // optional; gives a bearer token for each attempt
 
@@ -54,6 +55,12 @@ type request struct {
 	readReply func(*attempt)
 	// done, if set, is told the record's outcome once a payment has no more use for the request.
 	done func(Outcome)
+}
+
+// carriesKey reports whether the API is sent a key. No terms make a request repeatable without one.
+func (r *request) carriesKey() bool {
+	hasPlace := r.keyHeader != "" || r.keyInBody
+	return hasPlace && r.firstKey != ""
 }
 
 // keyAfter returns the request's key after a number of changes. A key in a body never changes.
@@ -83,7 +90,9 @@ func (a *api) newRequest(method, path string, body []byte) request {
 var jsonHeader = http.Header{"Content-Type": {"application/json"}}
 
 // credentialsOf is the secrets function of an API whose requests have no secret but their credentials.
-func credentialsOf(a *attempt, _ []byte) httpx.Secrets { return a.Secrets() }
+func credentialsOf(a *attempt, sent []byte) httpx.Secrets {
+	return httpx.Credentials(a.Request, sent, a.key)
+}
 
 // read sends a request that moves no money, with retries.
 func (a *api) read(ctx context.Context, req request) error {
@@ -317,7 +326,10 @@ func (c *call) judgeAttempt(ctx context.Context) bool {
 	return c.scheduleRetry(ctx)
 }
 
-var errWebPage = errors.New("it is a web page, which a proxy may have written in place of the API")
+var (
+	errWebPage     = errors.New("it is a web page, which a proxy may have written in place of the API")
+	errUndecodable = errors.New("it cannot be decompressed for Classify: ask for no encoding but gzip or deflate")
+)
 
 // readFacts works out how an attempt ended.
 func (c *call) readFacts(a *attempt) {
@@ -331,8 +343,11 @@ func (c *call) readFacts(a *attempt) {
 	var said Ending
 	switch {
 	case c.classify == nil, !a.IsWhole():
-	case a.Undecodable: // It may be one that Classify would have called a duplicate.
+	case a.Undecodable: // Classify might have called it a duplicate, or a refusal.
 		a.garbled = true
+		if isAcceptedWrite {
+			a.reject(errUndecodable)
+		}
 	default:
 		said = c.classify(a.Status, a.Response.Header, a.Body)
 	}

@@ -119,14 +119,11 @@ func (j reader) entryAfter(ctx context.Context, id string, callErr error) (*Entr
 
 // checkAndResolve checks a record, and applies the resolution if there is one. It is a [task].
 func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, resolution *Resolution) (note, err error) {
-	switch {
-	case record.needsCheck():
+	if record.needsCheck() || record.terms().mayChange {
 		note = c.checkEvidence(ctx, record)
-	case record.terms().mayChange:
-		_ = c.checkEvidence(ctx, record) // The provider may dispute a payment, but an outage must not hide one.
 	}
 	if note != nil && !isLeftToPerson(note, resolution != nil) {
-		return note, note
+		return note, cause.After(note, record.disputeError())
 	}
 
 	// From here the note can only say that a person is needed. The entry shows that, and it does not fail this call.

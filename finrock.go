@@ -103,34 +103,26 @@ func (p *finrockProvider) check(ctx context.Context, s state) (finding, error) {
 func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, error) {
 	for _, id := range otherTransactions(s) {
 		switch tx, err := p.get(ctx, id); {
-		case httpx.HasStatus(err, http.StatusNotFound):
 		case err != nil && s.isAccepted():
 			return finding{}, fmt.Errorf("%w: %w", errStatusUnread, err)
 		case err != nil: // A send would follow.
 			return finding{}, err
 		case !hasFailed(tx):
-			return observeTransaction(s, tx), nil
+			found := observeTransaction(s, tx)
+			found.more = found.changesOutcomeOf(s) // Yet another may have been revived.
+			return found, nil
 		}
 	}
 	return finding{}, nil
 }
 
-// confirmUnpaid reads all of the record's transactions. Unlike a check, it passes over none that Finrock does not show.
+// confirmUnpaid reads all of the record's transactions.
 func (p *finrockProvider) confirmUnpaid(ctx context.Context, s state) (finding, error) {
 	if s.outcome == NotExecuted && s.finrock.payloadLocked {
 		return finding{}, fmt.Errorf("%w: %w", ErrBlocked, cause.Manual("the record was resolved as unpaid, but its request may have reached Finrock, "+
 			"and only sending it again can settle that: run its job, and cancel it if it fails"))
 	}
-	for _, id := range allTransactions(s) {
-		tx, err := p.get(ctx, id)
-		if err != nil {
-			return finding{}, fmt.Errorf("reading the transaction %s: %w", id, err)
-		}
-		if !hasFailed(tx) {
-			return observeTransaction(s, tx), nil
-		}
-	}
-	return finding{}, nil
+	return p.check(ctx, s)
 }
 
 // prepare refuses a bad destination, unless the journal shows that Finrock may have
@@ -145,6 +137,7 @@ func (p *finrockProvider) prepare(_ context.Context, s state, o order) (request,
 	body := finrock.TransactionBody(id, s.payload.value(fieldAsset), s.payload.value(fieldAmount), s.payload.value(fieldDestination))
 	req := p.api.newRequest(http.MethodPost, finrock.TransactionPath, body)
 	req.firstKey = id
+	req.keyInBody = true
 	return req, finding{}, nil
 }
 
@@ -171,6 +164,9 @@ func (p *finrockProvider) readReply(s state, a *attempt) finding {
 
 func (p *finrockProvider) verifyResolution(ctx context.Context, s state, r Resolution) (finding, error) {
 	if r.Outcome == NotExecuted { // The same id is sent again, and Finrock pays it once.
+		if revived, err := p.checkOthers(ctx, s); err != nil || revived.disputes() {
+			return finding{}, cmp.Or(err, s.disputeError())
+		}
 		found := r.accept(result{})
 		s.finrock.payloadLocked = true
 		found.part = s.finrock
@@ -192,7 +188,9 @@ func (p *finrockProvider) verifyResolution(ctx context.Context, s state, r Resol
 	case paid.mismatch != "":
 		return finding{}, cause.Conflictf("the transaction %s is another payment: %s", tx.ID, paid.mismatch)
 	}
-	return r.accept(paid), nil
+	found := r.accept(paid)
+	found.part = makeCurrent(s, tx.ID)
+	return found, nil
 }
 
 // get reads a transaction from Finrock.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/payonce/payonce/internal/finrock"
 )
@@ -76,6 +77,9 @@ func isKnown(s state, tx *finrock.Transaction) bool {
 
 func hasFailed(tx *finrock.Transaction) bool { return Status(tx.Status).Outcome() == Failed }
 
+// mayPayTwice ends a dispute about two transactions that have not failed.
+const mayPayTwice = "so the record may be paid twice"
+
 // observeTransaction returns what a fresh read of one of the record's transactions means for the record.
 func observeTransaction(s state, tx *finrock.Transaction) finding {
 	switch {
@@ -84,7 +88,7 @@ func observeTransaction(s state, tx *finrock.Transaction) finding {
 	case hasFailed(tx):
 		return finding{}
 	case !s.outcome.unpaid():
-		return dispute(s, fmt.Sprintf("Finrock shows another of the record's transactions, %s, as %s, so the record may be paid twice", tx.ID, tx.Status))
+		return dispute(s, fmt.Sprintf("Finrock shows another of the record's transactions, %s, as %s, %s", tx.ID, tx.Status, mayPayTwice))
 	}
 
 	// No other transaction has paid, so this one becomes the current one.
@@ -94,7 +98,9 @@ func observeTransaction(s state, tx *finrock.Transaction) finding {
 	}
 	found := observeCurrent(s, tx)
 	found.part = s.finrock
-	found.dispute = cmp.Or(found.dispute, new(""))
+	if found.dispute == nil && strings.HasSuffix(s.dispute, mayPayTwice) { // Reading the others finds it again if it still holds.
+		found.dispute = new("")
+	}
 	return found
 }
 

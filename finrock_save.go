@@ -79,9 +79,8 @@ func (f *Finrock) applyTransaction(ctx context.Context, record *leasedRecord, tx
 		return errOutdatedRead
 	}
 	record.apply(found)
-	if record.dispute == "" {
-		found, _ = f.provider.checkOthers(ctx, record.state)
-		record.apply(found)
+	if !found.disputes() {
+		_ = followFindings(ctx, record, func(s state) (finding, error) { return f.provider.checkOthers(ctx, s) })
 	}
 	return nil
 }

@@ -113,7 +113,11 @@ func (p *payment) settle(ctx context.Context) error {
 	record := p.record
 	if p.order.amendment != nil && !record.cancelled {
 		found, err := p.order.amendment.reopen(ctx, record.state)
-		if record.apply(found); err != nil {
+		record.apply(found)
+		if errors.Is(err, ErrInvalid) && record.mayBeRevived() { // A refusal still tells the record's outcome.
+			_ = p.checkEvidence(ctx, record)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -231,6 +235,7 @@ func (p *payment) holdIfForgotten(ctx context.Context, laneErr error) error {
 // send runs the retry loop until the retry table stops it, or asks for evidence.
 func (p *payment) send(ctx context.Context, req request) error {
 	req.rules = p.record.terms().retry
+	req.rules.repeatable = req.rules.repeatable && req.carriesKey()
 	req.readReply = func(a *attempt) { p.reply = p.provider.readReply(p.record.state, a) }
 	p.call.api = p.api
 	p.call.retry.doubt = p.record.outcome == Unknown
@@ -247,7 +252,9 @@ func (p *payment) send(ctx context.Context, req request) error {
 func (p *payment) commitSend(ctx context.Context, a *attempt) error {
 	record := p.record
 	now := time.Now()
-	if err := sendError(&record.state, record.terms(), now); err != nil {
+	terms := record.terms()
+	terms.retry = p.call.rules
+	if err := sendError(&record.state, terms, now); err != nil {
 		return err
 	}
 	if p.order.maySend != nil {

@@ -2,6 +2,7 @@ package payonce
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -40,22 +41,29 @@ func (toyProvider) readReply(_ state, a *attempt) finding {
 	return finding{verdict: &verdict{outcome: Succeeded}}
 }
 
+var toyOrder = order{record: Record{ID: "1"}, payload: payload{operation: "pay"}, body: []byte("{}")}
+
+func newToyClient(t *testing.T, name string, fake *fakeapi.API) *client {
+	server, err := newAPI(name, fake.URL, fake, RetryPolicy{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := newClient(server, NewMemoryJournal(), PollPolicy{}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.provider = toyProvider{api: server}
+	return c
+}
+
 func TestAProviderThatDeclaresNothingIsNeverSentTwice(t *testing.T) {
 	for _, fault := range fakeapi.Faults {
 		synctest.Test(t, func(t *testing.T) {
 			fake := fakeapi.Stripe() // Without a key, it pays every request.
 			fake.Script(fault)
-			server, err := newAPI("toy", fake.URL, fake, RetryPolicy{})
-			if err != nil {
-				t.Fatal(err)
-			}
-			c, err := newClient(server, NewMemoryJournal(), PollPolicy{}, nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			c.provider = toyProvider{api: server}
+			c := newToyClient(t, "toy", fake)
 			for range 3 {
-				s, err := c.pay(t.Context(), order{record: Record{ID: "1"}, payload: payload{operation: "pay"}, body: []byte("{}")})
+				s, err := c.pay(t.Context(), toyOrder)
 				time.Sleep(time.Hour)
 				if paid := len(fake.Payments()); paid > 1 || paid == 1 && s.outcome == NotExecuted {
 					t.Fatalf("%s: %d payments, and %v", fault, paid, err)
@@ -63,6 +71,19 @@ func TestAProviderThatDeclaresNothingIsNeverSentTwice(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTermsDoNotRepeatARequestThatHasNoKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := fakeapi.Stripe()
+		fake.Script(fakeapi.LoseReply)
+		c := newToyClient(t, providerFinrock, fake) // These terms repeat a key for ever.
+		for range 2 {
+			if _, err := c.pay(t.Context(), toyOrder); !errors.Is(err, ErrOutcomeUnknown) || len(fake.Payments()) != 1 {
+				t.Fatalf("%d payments, and %v", len(fake.Payments()), err)
+			}
+		}
+	})
 }
 
 // blindProvider's check finds nothing.

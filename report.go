@@ -89,14 +89,16 @@ func (k knowledge) reportUnsaved() report {
 	return told(Unknown, k.own, k.err)
 }
 
+var errNoVerdict = errors.New("the provider's reply does not say what became of the record")
+
 // told returns a report. A call that ended well still has an error if something else was paid, or the payment failed.
 func told(outcome Outcome, s *state, err error) report {
 	err = cmp.Or(err, s.mismatchError())
 	if s.isCancelled() && outcome.unpaid() && s.dispute == "" { // Whatever else was wrong with the call no longer matters.
 		err = ErrCancelled
 	}
-	if err == nil && outcome == Failed {
-		err = s.terms().problem
+	if err == nil && outcome != Succeeded && outcome != Pending {
+		err = cmp.Or(s.terms().problem, errNoVerdict)
 	}
 	return report{outcome: outcome, err: err, details: s}
 }

@@ -41,6 +41,7 @@ func TestReportOn(t *testing.T) {
 		"failed":                             {saved(failed, nil), Failed, failed.terms().problem},
 		"refused":                            {saved(stored(NotExecuted), errCall), NotExecuted, errCall},
 		"cancelled, and invalid too":         {saved(&state{outcome: NotExecuted, cancelled: true}, ErrInvalid), NotExecuted, ErrCancelled},
+		"a reply with no verdict":            {saved(stored(Unknown), nil), Unknown, errNoVerdict},
 		"in doubt":                           {saved(stored(Unknown), errCall), Unknown, errCall},
 		"refused, and perhaps forgotten":     {unconfirmed(saved(stored(NotExecuted), errCall)), Unknown, errCall},
 		"failed, and perhaps revived":        {unconfirmed(unsaved(&state{}, failed)), Unknown, errCall},

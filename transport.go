@@ -41,6 +41,7 @@ type Transport struct {
 	Journal Journal
 	// Pays picks the writes that move money, each of which must have a record. It is
 	// required with a Journal or a record. It may read the body, and should test the method.
+	// A request for an OAuth token is passed on whatever Pays says.
 	Pays func(*http.Request) bool
 	// Ignores picks the requests that move no money, though their context has a record. It may
 	// read the body. Without it, two kinds of request with a record are [ErrInvalid], as each could
@@ -99,7 +100,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // sendWithoutJournal sends a request that no journal remembers. invalid is the first fault in it, or nil.
 func (r *roundTrip) sendWithoutJournal(req *http.Request, invalid error) (*http.Response, error) {
 	ctx, c := req.Context(), &r.call
-	log := r.callLog()
+	log := r.callLog(ctx)
 	if log.logger != nil {
 		c.onAttempt = log.attempts(ctx, r.Retry.OnAttempt)
 	}
@@ -120,13 +121,13 @@ func (r *roundTrip) sendWithoutJournal(req *http.Request, invalid error) (*http.
 }
 
 // callLog returns the request's log, which is silent for a request that moves no money.
-func (r *roundTrip) callLog() callLog {
+func (r *roundTrip) callLog(ctx context.Context) callLog {
 	if r.Logger == nil || r.movesNoMoney {
 		return callLog{}
 	}
 	log := callLog{logger: r.Logger, provider: providerHTTP, operation: operationRequest}
-	if r.record != nil {
-		log.record = r.record.validID()
+	if record, ok := ctx.Value(recordKey{}).(Record); ok {
+		log.record = record.validID()
 	}
 	return log
 }
@@ -188,11 +189,12 @@ func (r *roundTrip) prepare(req *http.Request) error {
 	c.rules = r.Style.rules()
 	c.classify = r.Style.Classify
 	c.uuidKeys = r.Style.UUID
+	c.keyInBody = r.Style.Field != ""
 	c.readReply = acceptReplay
 	switch {
 	case r.Pays == nil && hasRecord:
 		return cause.Invalidf("Pays: it is required with a record")
-	case r.picks(r.Pays, req):
+	case r.picks(r.Pays, req) && !httpx.IsOAuthGrant(httpx.GrantType(req, c.body)):
 		return r.takeKeyFromRecord()
 	}
 	r.record = nil
@@ -213,7 +215,7 @@ var (
 
 // mayIgnore reports whether a write is known to move no money.
 func (r *roundTrip) mayIgnore(req *http.Request) bool {
-	return httpx.IsTokenRequest(req, r.call.body) || r.picks(r.Ignores, req)
+	return httpx.GrantType(req, r.call.body) != "" || r.picks(r.Ignores, req)
 }
 
 // picks reports whether one of the Transport's functions is set, and picks req.

@@ -108,7 +108,7 @@ func (r *roundTrip) payWithJournal(req *http.Request, invalid error) (*http.Resp
 	if s.outcome == Succeeded && last.isDuplicateBehind(e) {
 		e.markDuplicate()
 	}
-	r.callLog().outcome(req.Context(), s.outcome, s.result, e)
+	r.callLog(req.Context()).outcome(req.Context(), s.outcome, s.result, e)
 
 	switch {
 	case e == nil && last != nil && last.ending == EndingAccepted:

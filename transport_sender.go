@@ -3,6 +3,7 @@ package payonce
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,9 +14,12 @@ import (
 // A sender tells who sent a [Transport]'s write. An API may keep keys for each account or each
 // credential, and would then run a key again for another. Journals store this JSON.
 type sender struct {
-	Account     string `json:"account"`     // a digest of the headers with "account" in their name
+	Account     string `json:"account"`     // a digest of the headers that pick the account
 	Credentials string `json:"credentials"` // a digest of the credentials in the headers and the URL's user
 }
+
+// namesAccount matches the headers by which a platform says for whom it acts.
+var namesAccount = regexp.MustCompile(`(?i)account|stripe-context|behalf|assertion|merchant|organi[sz]ation|tenant`)
 
 // senderOf returns the sender of a request. The record's id salts the digests, so that rows cannot be matched by them.
 // Credentials in the query or the body need no digest here, as the payload has theirs.
@@ -25,7 +29,7 @@ func senderOf(req *http.Request, style *Style, id string) sender {
 		line := fmt.Sprintf("%s %q", strings.ToLower(name), values)
 		switch {
 		case strings.EqualFold(name, style.Header):
-		case strings.Contains(strings.ToLower(name), "account"):
+		case namesAccount.MatchString(name):
 			account = append(account, line)
 		case httpx.NamesCredential(name):
 			credentials = append(credentials, line)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/payonce/payonce"
@@ -204,4 +205,88 @@ func TestAnEntryThatForbidsASendIsNotInFormat1(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWaitOnAFailedReissueSeesTheOriginalThatWasDisputed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		finrock := w.finrock()
+		first := w.ended(finrock, "Failed")
+		w.box.Finrock.Script(sandbox.EndFailed)
+		second, err := finrock.Reissue(w.Context(), first, withdrawal("1"))
+		w.must(err)
+		w.box.Finrock.SetStatus(first, "Success")
+		_, err = finrock.Check(w.Context(), record("1"))
+		wantIs(w, err, payonce.ErrDisputed)
+
+		tx, err := finrock.Wait(w.Context(), second.ID)
+		if w.must(err); tx.ID != w.wantPaid(1)[0].Reference {
+			w.Errorf("got %+v", tx)
+		}
+	})
+}
+
+func TestAnEarlierTransactionThatIsNotShownStopsAReissue(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first, second := w.failedTwice(withdrawal("1"))
+		w.box.Finrock.SetStatus(first, "Success")
+		hiding := func(cfg *payonce.FinrockConfig) {
+			cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
+				if strings.HasSuffix(req.URL.Path, first) {
+					return answering(canned(404, "<html>")).RoundTrip(req)
+				}
+				return w.box.RoundTrip(req)
+			})
+		}
+		if _, err := w.finrock(hiding).Reissue(w.Context(), second, withdrawal("1")); err == nil {
+			w.Error("it was re-issued")
+		}
+		w.wantPaid(1)
+	})
+}
+
+func TestOneCheckSeesTwoRevivedTransactions(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first, second := w.failedTwice(withdrawal("1"))
+		w.box.Finrock.Script(sandbox.Refuse)
+		_, _ = w.finrock().Reissue(w.Context(), second, withdrawal("1"))
+		w.box.Finrock.SetStatus(first, "Success")
+		w.box.Finrock.SetStatus(second, "Success")
+		entry, err := w.finrock().Check(w.Context(), record("1"))
+		w.wantEntry(entry, err, payonce.Succeeded, payonce.ErrDisputed)
+		w.wantPaid(2)
+	})
+}
+
+func TestCheckSaysThatItCouldNotReadAPaidRecord(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.paidByReissue()
+		w.box.Finrock.SetDown(true)
+		if entry, err := w.finrock().Check(w.Context(), record("1")); err == nil || entry.Outcome != payonce.Succeeded {
+			w.Errorf("got %+v and %v", entry, err)
+		}
+	})
+}
+
+func TestARecordWhoseOriginalHasPaidIsResolvedOnlyAsPaid(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.ended(w.finrock(), "Failed")
+		w.box.Finrock.Script(sandbox.LoseRequest)
+		_, _ = w.finrock(finrockOnce).Reissue(w.Context(), first, withdrawal("1"))
+		w.box.Finrock.SetStatus(first, "Success")
+		entry, err := w.finrock().Resolve(w.Context(), record("1"), payonce.Resolution{Outcome: payonce.NotExecuted, By: "on-call", Why: "a guess"})
+		w.wantEntry(entry, err, payonce.Unknown, payonce.ErrConflict)
+		entry, err = w.finrock().Resolve(w.Context(), record("1"), paidWith(first))
+		w.wantEntry(entry, err, payonce.Succeeded, nil)
+		w.wantPaid(1)
+	})
+}
+
+func TestAReissueThatIsRefusedStillReadsTheRecord(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.ended(w.finrock(), "Failed")
+		w.box.Finrock.SetStatus(first, "Success")
+		_, err := w.finrock().Reissue(w.Context(), "another-id", withdrawal("1"))
+		wantError(w, err, payonce.Succeeded, notRetryable, payonce.ErrInvalid)
+		w.wantPaid(1)
+	})
 }

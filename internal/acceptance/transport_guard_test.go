@@ -94,6 +94,21 @@ func TestATokenRequestAndWhatIgnoresPicksPass(t *testing.T) {
 	})
 }
 
+func TestATokenRequestIsNeverTheRecordsPayment(t *testing.T) {
+	inWorld(t, func(w *world) {
+		api := fakeapi.Stripe()
+		transport := w.journalled(answeringFirst(canned(200, `{"access_token":"s3cr3t"}`), api), keepsItsKey)
+		for _, body := range []string{"grant_type=client_credentials", "grant_type=research&amount=5", "grant_type=research&amount=5"} {
+			req := recordWrite(w, record("1"), body)
+			req.Header.Del("Idempotency-Key")
+			_, err := sendBare(w, transport, req)
+			w.must(err)
+		}
+		w.wantNoEcho(nil)
+		w.wantPaidOnceAt(api)
+	})
+}
+
 func TestAReadThatPaysIsRefused(t *testing.T) {
 	withAndWithoutItsJournal(t, func(w *world, change func(*payonce.Transport)) {
 		api := fakeapi.Stripe()
@@ -143,6 +158,7 @@ func TestARecordInDoubtIsSentOnlyAsItWasFirstSent(t *testing.T) {
 		{"X-Api-Key", keepsItsKey, "Style.KeysPerAccount"},
 		{"Stripe-Account", keepsItsKey, "account headers"},
 		{"Stripe-Account", perAccount, "account headers"},
+		{"Stripe-Context", perAccount, "account headers"},
 	} {
 		inWorld(t, func(w *world) {
 			api := fakeapi.Stripe()
@@ -232,11 +248,12 @@ func TestA200ThatTheAPIDidNotWriteIsDoubt(t *testing.T) {
 		reply cannedReply
 		style payonce.Style
 	}{
-		"a page":                 {canned(200, "\ufeff\n<!DOCTYPE html><title>Sign in</title>"), keepsItsKey},
-		"a page by its label":    {canned(200, "Back soon", "Content-Type", "text/html; charset=utf-8"), keepsItsKey},
-		"a page that is refused": {canned(200, "<html>"), payonce.Style{Header: "Idempotency-Key", Classify: saying(payonce.EndingRefused, 200)}},
-		"nothing, at Stripe":     {canned(200, ""), recipes.Stripe},
-		"{}, at Stripe":          {canned(200, "{}"), recipes.Stripe},
+		"a page":                       {canned(200, "\ufeff\n<!DOCTYPE html><title>Sign in</title>"), keepsItsKey},
+		"a page by its label":          {canned(200, "Back soon", "Content-Type", "text/html; charset=utf-8"), keepsItsKey},
+		"a page that is refused":       {canned(200, "<html>"), payonce.Style{Header: "Idempotency-Key", Classify: saying(payonce.EndingRefused, 200)}},
+		"one that Classify cannot see": {canned(200, "?", "Content-Encoding", "br"), recipes.Stripe},
+		"nothing, at Stripe":           {canned(200, ""), recipes.Stripe},
+		"{}, at Stripe":                {canned(200, "{}"), recipes.Stripe},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withAndWithoutItsJournal(t, func(w *world, change func(*payonce.Transport)) {

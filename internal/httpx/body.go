@@ -130,15 +130,27 @@ func (x *Exchange) IsWebPage() bool {
 	return strings.HasPrefix(http.DetectContentType(bytes.TrimPrefix(x.Body, []byte(byteOrderMark))), "text/html")
 }
 
-// IsTokenRequest reports whether a request asks for an OAuth token: its form, JSON body or query has a grant_type.
-func IsTokenRequest(req *http.Request, body []byte) bool {
+// GrantType returns the grant_type in a request's query, form or JSON body. A request for an OAuth token has one.
+func GrantType(req *http.Request, body []byte) string {
 	const field = "grant_type"
-	if req.URL.Query().Has(field) {
-		return true
+	if strings.Contains(req.URL.RawQuery, field) {
+		return req.URL.Query().Get(field)
 	}
-	if fields, err := DecodeObject[map[string]json.RawMessage](body); err == nil {
-		return fields[field] != nil
+	if !bytes.Contains(body, []byte(field)) {
+		return ""
+	}
+	if fields, err := DecodeObject[map[string]string](body); err == nil {
+		return fields[field]
 	}
 	form, _ := url.ParseQuery(string(body)) // It returns the fields that it could read.
-	return form.Has(field)
+	return form.Get(field)
+}
+
+// IsOAuthGrant reports whether OAuth itself defines a grant type, so that no payment would have it.
+func IsOAuthGrant(grantType string) bool {
+	switch grantType {
+	case "authorization_code", "client_credentials", "password", "refresh_token":
+		return true
+	}
+	return strings.HasPrefix(grantType, "urn:ietf:params:oauth:")
 }

@@ -101,7 +101,7 @@ var rules = []rule{
 	},
 	{
 		"NotExecuted is not on a person's word alone", brokenPromise, "SolanaRPC",
-		"check.go", "\tcase record.needsCheck():", "\tcase resolution != nil && record.outcome == Unknown:\n\t\trecord.apply(resolution.accept(result{}))\n\tcase record.needsCheck():",
+		"check.go", "\tif record.needsCheck() ||", "\tif resolution != nil && record.outcome == Unknown {\n\t\trecord.apply(resolution.accept(result{}))\n\t} else if record.needsCheck() ||",
 	},
 	{
 		"the wallet's SOL is a witness", brokenPromise, "badHistory,cancelsToken",
