@@ -89,6 +89,7 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 func (p *chainProvider) claimedByOthers(s state) chaincheck.IsClaimed {
 	return func(ctx context.Context, signature string) (bool, error) {
 		owner, err := p.records.ownerOf(ctx, signature)
+		p.notePayee(owner)
 		return owner.ID != "" && owner.ID != s.id, err
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
+	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
 )
 
@@ -61,6 +62,22 @@ func (p *chainProvider) lookAlikeFilter(s state) chaincheck.LookAlikeFilter {
 			}
 			return p.claimedByOthers(s)(ctx, signature)
 		},
+	}
+}
+
+// notePayee remembers whom a record's transaction paid, if the chain has shown that it is Knot's transfer to the
+// record's recipient. Any other transaction, such as one that a person gave, may have paid others too. The row may be zero.
+func (p *chainProvider) notePayee(row Row) {
+	if row.Outcome != Succeeded || p.chain.KnowsPayee(row.Reference) {
+		return
+	}
+	s, err := decodeState(p.records.journal, row)
+	if err != nil || s.payload.operation != knot.OpTransfer {
+		return
+	}
+	namedByKnot := s.chain.progress.Signature == s.reference
+	if namedByKnot && successOf(s).By == "" {
+		p.chain.NotePayee(s.reference, s.payload.value(fieldTo))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -12,11 +13,15 @@ import (
 	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
-	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/httpx"
 )
 
-// parallelPreviews is how many groups of rows are read from the node at once.
-const parallelPreviews = 16
+const (
+	// parallelPreviews is how many rows are worked on at once.
+	parallelPreviews = 16
+	// snapshotRows is how many rows' accounts are in memory at once.
+	snapshotRows = 1024
+)
 
 // Preview runs every check of [Knot.Transfer] on a batch, and sends and journals nothing.
 // It needs SolanaRPC, and is bounded by ctx alone. Its error says that it could not
@@ -39,18 +44,8 @@ func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, err
 	}
 
 	run := &previewRun{chainProvider: chain, client: k.client, policy: policy}
-	run.shared = chaincheck.NewSharedSearch(len(rows), chain.claimedByOthers(state{}))
-
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(parallelPreviews)
-	// A small batch is spread over all of the readers, and a large one fills each read of accounts.
-	size := min(len(rows)/parallelPreviews+1, chaincheck.MaxSnapshots)
-	for some := range slices.Chunk(rows, size) {
-		if running.Err() == nil {
-			group.Go(func() error { return run.previewRows(running, some) })
-		}
-	}
-	if err := cmp.Or(group.Wait(), cause.FromContext(ctx)); err != nil {
+	// Nothing that it reads is urgent, so payouts go first on a node that limits its rate.
+	if err := run.previewRows(httpx.WithPriority(ctx, httpx.Lookup), rows); err != nil {
 		return nil, newReadError("preview", err)
 	}
 	return planOf(rows, policy), nil
@@ -61,7 +56,7 @@ type previewRun struct {
 	*chainProvider
 	client *client
 	policy *Policy
-	shared *chaincheck.SharedSearch // without it, each row would look up all of its recipient's earlier payments
+	shared *chaincheck.SharedSearch // set once the open rows are known
 }
 
 // A previewRow is a row of a plan while it is worked out.
@@ -71,32 +66,71 @@ type previewRow struct {
 	outcome Outcome
 	problem error
 	owed    *rowNeeds // nil unless the row is still to be paid
+	open    *state    // set while the row waits for the checks before a send
 }
 
-// previewRows fills in a few rows, with one read of their accounts.
+// previewRows fills in the rows: first from the journal, and then those that are still open from the chain.
 func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
-	var open []*previewRow
-	var states []state
-	var transfers []chaincheck.Transfer
-	for i := range rows {
+	err := forEachRow(ctx, len(rows), func(ctx context.Context, i int) error {
 		s, isOpen, err := p.previewRecord(ctx, &rows[i])
-		if err != nil {
-			return err
-		}
 		if isOpen {
-			open = append(open, &rows[i])
-			states = append(states, s)
-			transfers = append(transfers, *chainRecord(s).Transfer)
+			rows[i].open = &s
 		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	if len(open) == 0 {
-		return nil
+
+	open := openRowsByMint(rows)
+	transfers := make([]chaincheck.Transfer, len(open))
+	for i, row := range open {
+		transfers[i] = *chainRecord(*row.open).Transfer
 	}
-	snapshots, err := p.chain.Snapshots(ctx, solana.Finalized, transfers...)
-	for i := 0; i < len(open) && err == nil; i++ {
-		err = p.previewSend(ctx, open[i], states[i], snapshots[i])
+	p.shared = chaincheck.NewSharedSearch(transfers, p.claimedByOthers(state{}))
+	for first := 0; first < len(open) && err == nil; first += snapshotRows {
+		end := min(first+snapshotRows, len(open))
+		err = p.previewSends(ctx, open[first:end], transfers[first:end])
 	}
 	return err
+}
+
+// openRowsByMint returns the open rows, with those of one asset next to each other.
+func openRowsByMint(rows []previewRow) (open []*previewRow) {
+	byMint := map[string][]*previewRow{}
+	for i, row := range rows {
+		if row.open != nil {
+			mint := row.open.payload.value(fieldMint)
+			byMint[mint] = append(byMint[mint], &rows[i])
+		}
+	}
+	for _, mint := range slices.Sorted(maps.Keys(byMint)) {
+		open = append(open, byMint[mint]...)
+	}
+	return open
+}
+
+// previewSends reads the accounts of some open rows, and runs the checks before a send on each.
+func (p *previewRun) previewSends(ctx context.Context, rows []*previewRow, transfers []chaincheck.Transfer) error {
+	snapshots, err := p.chain.BatchSnapshots(ctx, transfers)
+	if err != nil {
+		return err
+	}
+	return forEachRow(ctx, len(rows), func(ctx context.Context, i int) error {
+		s := *rows[i].open
+		rows[i].open = nil
+		return p.previewSend(ctx, rows[i], s, snapshots[i])
+	})
+}
+
+// forEachRow calls f for the numbers below n, several at a time, until one fails or ctx ends.
+func forEachRow(ctx context.Context, n int, f func(ctx context.Context, i int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(parallelPreviews)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		group.Go(func() error { return f(running, i) })
+	}
+	return cmp.Or(group.Wait(), cause.FromContext(ctx))
 }
 
 // previewRecord fills in what the request and the journal say about a row. It reports whether the row may still be sent.

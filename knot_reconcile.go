@@ -17,7 +17,7 @@ import (
 	"github.com/payonce/payonce/internal/solana"
 )
 
-// A Reconciliation compares a wallet's history with the journal. They agree if Unclaimed and Missing are empty.
+// A Reconciliation compares a wallet's history with the journal. They agree if Unclaimed, Missing and Unverified are empty.
 type Reconciliation struct {
 	// Wallet is the wallet's address.
 	Wallet string
@@ -28,6 +28,16 @@ type Reconciliation struct {
 	// Missing are the wallet's records that Succeeded in the period by the journal, but
 	// whose transaction is not on chain, failed there, or did not pay the recipient.
 	Missing []*Entry
+	// Unverified are the wallet's accounts that were idle for longer than the node keeps history. What the node
+	// lists for them is in the result, but nothing shows that it is all. A node with older history can verify them.
+	Unverified []UnverifiedAccount
+}
+
+// An UnverifiedAccount is an account whose opening balance the node does not show. That balance
+// was worked out from the closing one, so it hides any transaction that the node has left out.
+type UnverifiedAccount struct {
+	Address string // of a token account, or the wallet's own for SOL
+	Mint    string // as in [AssetTotals]
 }
 
 // AssetTotals are one asset's sums for a period, in whole tokens, over all of the wallet's
@@ -59,9 +69,10 @@ type Movement struct {
 // unless the record needs manual resolution.
 //
 // It fails unless the transactions that the node lists add up to each account's balance.
-// So the node's history must reach each account's last transaction before since. Reconcile
-// reads every transaction of the period, and lists the whole journal. MaxElapsed limits each
-// call to the node, and only ctx limits the whole. A difference is in the result, and is no error.
+// So the node's history must reach back to since. An account whose last transaction before that
+// has been dropped is Unverified. Reconcile reads every transaction of the period, and lists the
+// whole journal. MaxElapsed limits each call to the node, and only ctx limits the whole.
+// A difference is in the result, and is no error.
 func (k *Knot) Reconcile(ctx context.Context, since time.Time) (*Reconciliation, error) {
 	chain, err := k.requireChain("Reconcile")
 	if err != nil {
@@ -99,6 +110,7 @@ func (p *chainProvider) reconcile(ctx context.Context, since time.Time) (*Reconc
 	if r.payer, err = p.awaitAccount(ctx, token); err != nil {
 		return nil, err
 	}
+	ctx = httpx.WithPriority(ctx, httpx.Poll) // Payouts go first on a node that limits its rate.
 	// The chain is read first. A record is journalled before it is sent, so the journal then has every payment's record.
 	if r.statement, err = p.chain.ReadStatement(ctx, p.poller, r.payer.wallet, since); err != nil {
 		return nil, err
@@ -123,6 +135,9 @@ func (p *chainProvider) reconcile(ctx context.Context, since time.Time) (*Reconc
 	}
 	for _, payment := range r.statement.Unclaimed() {
 		result.Unclaimed = append(result.Unclaimed, Movement(payment))
+	}
+	for _, account := range r.statement.Unverified {
+		result.Unverified = append(result.Unverified, UnverifiedAccount(account))
 	}
 	if result.Missing, err = r.findMissing(ctx); err != nil {
 		return nil, err

@@ -27,7 +27,8 @@ func (a *app) reconcileCommand() *cobra.Command {
 		Short: "Compare the Knot wallet's history on chain with the journal",
 		Long: `Compare the Knot wallet's history on chain with the journal. It shows the totals
 of each asset, the payments that no record has, and the records whose payment is
-not on chain. If there are any of either, it exits with 6.
+not on chain. If there are any of either, it exits with 6. Otherwise it exits
+with 5 if the node's history is too short to verify one of the wallet's accounts.
 
 After a restore, run the payouts' jobs again first, so that forgotten records are
 held. Where held records and unclaimed payments pair off one to one, it shows the
@@ -113,10 +114,7 @@ func (r *reconciliation) run(ctx context.Context, yes bool) (err error) {
 	} else {
 		err = found.describe(r.stdout)
 	}
-	if err = cmp.Or(err, resolveErr); err == nil && !found.agrees() {
-		err = exitf(exitDifference, "the journal and the chain differ: %d unclaimed, %d missing", len(found.Unclaimed), len(found.Missing))
-	}
-	return err
+	return cmp.Or(err, resolveErr, found.err())
 }
 
 // compare reconciles the wallet, and pairs its held records with the unclaimed payments.

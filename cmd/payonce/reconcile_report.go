@@ -21,7 +21,20 @@ type report struct {
 	unpaired        []*group
 }
 
-func (r *report) agrees() bool { return len(r.Unclaimed) == 0 && len(r.Missing) == 0 }
+func (r *report) differs() bool { return len(r.Unclaimed) > 0 || len(r.Missing) > 0 }
+
+func (r *report) agrees() bool { return !r.differs() && len(r.Unverified) == 0 }
+
+// err returns the error with which the command ends, or nil if all was verified and agrees.
+func (r *report) err() error {
+	switch {
+	case r.differs():
+		return exitf(exitDifference, "the journal and the chain differ: %d unclaimed, %d missing", len(r.Unclaimed), len(r.Missing))
+	case len(r.Unverified) > 0:
+		return exitf(exitUnsettled, "%d of the wallet's accounts could not be verified", len(r.Unverified))
+	}
+	return nil
+}
 
 // describe writes the report as text. A payment that is in a pair is shown only there.
 func (r *report) describe(w io.Writer) error {
@@ -54,6 +67,11 @@ func (r *report) describe(w io.Writer) error {
 		row(knot.SymbolOf(a.Mint), a.Opening.String(), a.In.String(), a.Paid.String(), a.Fees.String(), a.Other.String(), a.Closing.String())
 	}
 
+	section(len(r.Unverified), "Unverified accounts, which were idle for longer than the node keeps history", "ASSET", "ACCOUNT")
+	for _, a := range r.Unverified {
+		row(knot.SymbolOf(a.Mint), a.Address)
+	}
+
 	paired := map[string]bool{}
 	for _, p := range r.pairs {
 		paired[p.payment.Signature] = true
@@ -79,11 +97,14 @@ func (r *report) describe(w io.Writer) error {
 	pairRows("Unclaimed payments that pair off with held records", r.pairs)
 
 	row()
-	if r.agrees() {
+	switch {
+	case r.agrees():
 		row("The journal and the chain agree.")
-	} else if len(r.pairs) > 0 {
+	case !r.differs():
+		row("Next:", "no difference was found. To verify the accounts above, use a node with older history.")
+	case len(r.pairs) > 0:
 		row("Next:", "check the pairs, and settle them with --resolve --why TEXT. See "+runbookURL)
-	} else {
+	default:
 		row("Next:", "find out whose these payments are. See "+runbookURL)
 	}
 	_ = table.Flush()
@@ -105,15 +126,16 @@ func (g *group) recordIDs() (ids []string) {
 // These are a report as --json prints it. As in [record], the names are fixed, and none is ever left out.
 type (
 	reportJSON struct {
-		Wallet    string         `json:"wallet"`
-		Since     time.Time      `json:"since"`
-		Agrees    bool           `json:"agrees"`
-		Assets    []assetJSON    `json:"assets"`
-		Unclaimed []movementJSON `json:"unclaimed"`
-		Missing   []record       `json:"missing"`
-		Pairs     []pairJSON     `json:"pairs"`
-		Unpaired  []groupJSON    `json:"unpaired"`
-		Resolved  []pairJSON     `json:"resolved"`
+		Wallet     string         `json:"wallet"`
+		Since      time.Time      `json:"since"`
+		Agrees     bool           `json:"agrees"`
+		Assets     []assetJSON    `json:"assets"`
+		Unverified []accountJSON  `json:"unverified"`
+		Unclaimed  []movementJSON `json:"unclaimed"`
+		Missing    []record       `json:"missing"`
+		Pairs      []pairJSON     `json:"pairs"`
+		Unpaired   []groupJSON    `json:"unpaired"`
+		Resolved   []pairJSON     `json:"resolved"`
 	}
 	assetJSON struct {
 		Mint    string `json:"mint"`
@@ -123,6 +145,10 @@ type (
 		Fees    string `json:"fees"`
 		Other   string `json:"other"`
 		Closing string `json:"closing"`
+	}
+	accountJSON struct {
+		Address string `json:"address"`
+		Mint    string `json:"mint"`
 	}
 	movementJSON struct {
 		Signature string    `json:"signature"`
@@ -157,9 +183,10 @@ func (r *report) json() reportJSON {
 				Fees: a.Fees.String(), Other: a.Other.String(), Closing: a.Closing.String(),
 			}
 		}),
-		Unclaimed: convert(r.Unclaimed, movement),
-		Missing:   convert(r.Missing, recordOf),
-		Pairs:     convert(r.pairs, paired),
+		Unverified: convert(r.Unverified, func(a payonce.UnverifiedAccount) accountJSON { return accountJSON(a) }),
+		Unclaimed:  convert(r.Unclaimed, movement),
+		Missing:    convert(r.Missing, recordOf),
+		Pairs:      convert(r.pairs, paired),
 		Unpaired: convert(r.unpaired, func(g *group) groupJSON {
 			return groupJSON{Records: g.recordIDs(), Signatures: append([]string{}, g.signatures...), Why: g.why}
 		}),

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -73,6 +74,27 @@ func TestReconcileReports(t *testing.T) {
 		delete(d.vars, envSolanaRPC)
 		d.run(exitUsage, "reconcile", "--since", "1d").stderr.has(envSolanaRPC)
 		d.wantPayments(2)
+	})
+}
+
+func TestReconcileDoesNotAgreeWithWhatItCouldNotVerify(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.box.Solana.KeepHistory(24 * time.Hour)
+		time.Sleep(48 * time.Hour)
+		d.pay("before")
+		time.Sleep(2 * time.Hour)
+		d.pay("1")
+		idle := accountJSON{Address: d.box.Solana.TokenAccount(d.box.Knot.Wallet, "USDT"), Mint: sandbox.USDT}
+
+		out := d.run(exitUnsettled, "reconcile", "--since", "1h")
+		out.stdout.has("USDC 999999997.8699 0 2.01 0.1201 0", "Unverified accounts", "USDT "+idle.Address, "use a node with older history")
+		out.stderr.has("could not be verified")
+		if r := d.reconcileJSON(exitUnsettled, "--since", "1h"); r.Agrees || !slices.Contains(r.Unverified, idle) {
+			d.Errorf("%+v", r)
+		}
+		d.payOutside(payout("2"))
+		d.run(exitDifference, "reconcile", "--since", "1h").stdout.has("Unverified accounts", "Unclaimed payments")
+		d.wantPayments(3)
 	})
 }
 

@@ -18,7 +18,10 @@ type Chain struct {
 
 	programs wait.Cache[string] // the token program of each mint
 	rents    wait.Cache[uint64] // by an account's size
-	inFlight reservations
+	// ownAccounts are the wallet's associated accounts for each mint. Deriving them is slow.
+	ownAccounts wait.Cache[map[string]string]
+	payees      payees
+	inFlight    reservations
 	// slowFinality says that the last new signature was not final when it was first asked for.
 	slowFinality atomic.Bool
 
@@ -28,7 +31,10 @@ type Chain struct {
 
 // New returns a view of the chain through a node. It reads nothing yet.
 func New(node solana.Node) *Chain {
-	return &Chain{Node: node, Transactions: solana.NewFetcher(node), histories: map[string]*solana.History{}}
+	c := &Chain{Node: node, Transactions: solana.NewFetcher(node), histories: map[string]*solana.History{}}
+	c.payees.bySignature.Limit = maxPayees
+	c.Transactions.OnFetch = c.payees.noteTransaction
+	return c
 }
 
 // IsClaimed reports whether the journal has a record with the signature. It must

@@ -19,11 +19,17 @@ import (
 
 // A Statement is all that happened to a wallet in a period. At first no record has any of it.
 type Statement struct {
+	// Unverified are the accounts whose lists could not be tested against their balances.
+	Unverified []Account
+
 	wallet    string
 	assets    map[string]*Totals   // by mint
 	spendings []*spending          // oldest first
 	unclaimed map[string]*spending // by signature
 }
+
+// An Account is one of the wallet's: its own address for SOL, or a token account.
+type Account struct{ Address, Mint string }
 
 // Totals are one asset's sums, in whole tokens. Opening + In - Paid - Fees - Other is Closing.
 type Totals struct {

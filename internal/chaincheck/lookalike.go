@@ -8,7 +8,6 @@ import (
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/solana"
-	"github.com/payonce/payonce/internal/wait"
 )
 
 // This file finds the payments that a journal may have forgotten.
@@ -36,18 +35,6 @@ type LookAlikeFilter struct {
 	IsClaimed IsClaimed
 	// Shared, if set, stands in for the record's own listing of its recipient.
 	Shared *SharedSearch
-}
-
-// A SharedSearch lists each recipient once for many records. Its answers grow
-// stale, so it must never decide whether a record is sent.
-type SharedSearch struct {
-	isClaimed  IsClaimed
-	candidates wait.Cache[[]solana.Entry] // by wallet, recipient and mint
-}
-
-// NewSharedSearch returns a search for so many records. isClaimed must report only the journal's claims.
-func NewSharedSearch(records int, isClaimed IsClaimed) *SharedSearch {
-	return &SharedSearch{isClaimed: isClaimed, candidates: wait.Cache[[]solana.Entry]{Limit: records}}
 }
 
 // IsOlderCode reports whether a payment is known to be from before the journal began.
@@ -96,14 +83,15 @@ func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, filter Loo
 		if tx := c.Transactions.Known(signature); tx != nil && !t.IsLookAlike(tx) {
 			return true, nil
 		}
+		if c.payees.paidOthers(signature, t) {
+			return true, nil
+		}
 		return filter.IsClaimed(ctx, signature)
 	}
 	if filter.Shared == nil {
 		return c.candidates(ctx, t, s.Slot, isOld, skip)
 	}
-	entries, err := filter.Shared.candidates.Get(ctx, t.Wallet+" "+t.To+" "+t.Mint, func() ([]solana.Entry, error) {
-		return c.candidates(ctx, t, s.Slot, isOld, filter.Shared.isClaimed)
-	})
+	entries, err := filter.Shared.candidates(ctx, c, t, s.Slot, isOld)
 	if err != nil {
 		return nil, err
 	}

@@ -34,28 +34,50 @@ func outflowOf(tx *solana.Transaction, wallet string, asset *Totals, lost decima
 	if asset.Mint == solana.Native {
 		out.total = lost.Sub(NetworkFee(tx, wallet))
 	}
-	pay := func(to string, amount decimal.Decimal) {
-		out.payments = append(out.payments, Payment{Signature: tx.Signature, To: to, Mint: asset.Mint, Amount: amount, Time: tx.Time})
-	}
-	for _, c := range tx.Changes {
-		isAnothersGain := c.Owner != wallet && c.Units.Sign() > 0
-		if c.Mint != asset.Mint || !isAnothersGain {
-			continue
+	upkeep := out.addGains(tx, wallet, asset.Mint)
+	out.total = out.total.Sub(upkeep)
+
+	switch paid := len(out.payments); {
+	case paid == 0 && asset.Mint == knot.WrappedSOL:
+		// It cannot be burned, so it was unwrapped, and paid only those who got the SOL. If the
+		// wallet lost SOL of its own too, then that outflow names them.
+		if !spendsSOL(tx, wallet) {
+			out.addGains(tx, wallet, solana.Native)
 		}
-		gain := asset.whole(c.Units)
-		if c.Mint == solana.Native && isUpkeep(tx, wallet, c.Owner) {
-			out.total = out.total.Sub(gain)
-		} else {
-			pay(c.Owner, gain)
-		}
-	}
-	switch len(out.payments) {
-	case 0:
-		pay("", out.total)
-	case 2:
+	case paid == 0:
+		out.pay(tx, "", out.total)
+	case paid == 2:
 		out.dropKnotFee()
 	}
 	return out
+}
+
+// addGains adds a payment for each other owner who gained mint in tx. It returns the SOL that was only upkeep.
+func (out *outflow) addGains(tx *solana.Transaction, wallet, mint string) (upkeep decimal.Decimal) {
+	for _, c := range tx.Changes {
+		isAnothersGain := c.Owner != wallet && c.Units.Sign() > 0
+		if c.Mint != mint || !isAnothersGain {
+			continue
+		}
+		gain := decimal.NewFromBigInt(c.Units, -out.decimals)
+		if mint == solana.Native && isUpkeep(tx, wallet, c.Owner) {
+			upkeep = upkeep.Add(gain)
+		} else {
+			out.pay(tx, c.Owner, gain)
+		}
+	}
+	return upkeep
+}
+
+func (out *outflow) pay(tx *solana.Transaction, to string, amount decimal.Decimal) {
+	out.payments = append(out.payments, Payment{Signature: tx.Signature, To: to, Mint: out.mint, Amount: amount, Time: tx.Time})
+}
+
+// spendsSOL reports whether the wallet lost more SOL in tx than the network's fee and upkeep.
+func spendsSOL(tx *solana.Transaction, wallet string) bool {
+	sol := &Totals{Mint: solana.Native, decimals: solana.NativeDecimals}
+	lost := sol.whole(tx.Received(wallet, solana.Native)).Neg()
+	return outflowOf(tx, wallet, sol, lost).total.IsPositive()
 }
 
 // isUpkeep reports whether the SOL that an account gained in tx pays nobody: the account is a

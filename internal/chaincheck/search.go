@@ -80,16 +80,18 @@ func (c *Chain) listReceiver(ctx context.Context, wallet, receiver string, reach
 		if pages++; pages < longList || page.Last {
 			continue
 		}
+		isListed := func(e solana.Entry) bool { return seen[e.Signature] || e.Slot > page.Oldest().Slot }
 		if pages == longList {
 			if unlisted, err = c.history(wallet).Until(ctx, reached, isOld); err != nil {
 				return nil, nil, err
 			}
-			if unlisted, err = dropClaimed(ctx, slices.DeleteFunc(unlisted, hasFailed), isClaimed); err != nil {
+			unlisted = slices.DeleteFunc(unlisted, func(e solana.Entry) bool { return e.Failed || isListed(e) })
+			if unlisted, err = dropClaimed(ctx, unlisted, isClaimed); err != nil {
 				return nil, nil, err
 			}
 			slices.Reverse(unlisted)
 		}
-		unlisted = slices.DeleteFunc(unlisted, func(e solana.Entry) bool { return seen[e.Signature] || e.Slot > page.Oldest().Slot })
+		unlisted = slices.DeleteFunc(unlisted, isListed)
 		if len(unlisted) <= pages*fetchesPerPage {
 			return entries, unlisted, nil
 		}

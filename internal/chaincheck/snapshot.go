@@ -10,9 +10,6 @@ import (
 	"github.com/payonce/payonce/internal/solana"
 )
 
-// MaxSnapshots is how many transfers one call of [Chain.Snapshots] takes. Each needs up to six accounts, and the wallet.
-const MaxSnapshots = (solana.MaxAccounts - 1) / 6
-
 // A Snapshot is every account that a transfer touches, in one slot. It gives the
 // proof its opening balances, and the checks before a send all that they need.
 type Snapshot struct {
@@ -24,7 +21,7 @@ type Snapshot struct {
 	mint, source, destination solana.Account
 }
 
-// Snapshots reads the accounts of up to [MaxSnapshots] transfers, with one call.
+// Snapshots reads the accounts of some transfers, with one call if the node takes them all.
 func (c *Chain) Snapshots(ctx context.Context, commitment solana.Commitment, transfers ...Transfer) ([]*Snapshot, error) {
 	// A token's program is not known until its mint is read, so the accounts under both programs are asked for.
 	var addresses []string
@@ -43,7 +40,7 @@ func (c *Chain) Snapshots(ctx context.Context, commitment solana.Commitment, tra
 		}
 	}
 	slices.Sort(addresses)
-	state, err := c.Node.Accounts(ctx, commitment, 0, slices.Compact(addresses)...)
+	state, err := c.readAccounts(ctx, commitment, transfers, slices.Compact(addresses))
 	if err != nil {
 		return nil, NodeError(err)
 	}

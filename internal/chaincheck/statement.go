@@ -43,6 +43,7 @@ type accountBook struct {
 	closingSlot      uint64 // zero until closing has been read. It can be later than the statement's slot
 	opened           bool   // the node showed a transaction from before the period
 	explained        bool
+	unverified       bool // the node no longer has its opening balance, so that was worked out from the closing one
 }
 
 // A line is one transaction of the wallet's. Dust is common, so only the wallet's part of a deposit is kept.
@@ -62,10 +63,12 @@ type statementReader struct {
 	bookOf   map[holding]*accountBook
 	lines    map[string]line // by signature
 	progress func(read, listed int)
+	pruned   bool // the node is known to have dropped older history, and none of the period
 }
 
 // ReadStatement reads the wallet's finalized history from a time until now, for SOL and for every
-// token account that it has or had. It fails unless the history explains each account's balance.
+// token account that it has or had. It fails unless the history explains each account's balance,
+// except for an account that was idle for longer than the node keeps history: see [Statement.Unverified].
 func (c *Chain) ReadStatement(ctx context.Context, poller wait.Poller, wallet string, since time.Time) (*Statement, error) {
 	r := &statementReader{
 		chain:    c,
@@ -117,7 +120,7 @@ func (r *statementReader) listUnexplained(ctx context.Context) error {
 	for i := 0; i < len(r.books); i++ {
 		book := r.books[i]
 		if book.closingSlot == 0 {
-			if err := r.readClosing(ctx, r.books[i:min(i+solana.MaxAccounts, len(r.books))]); err != nil {
+			if err := r.readClosing(ctx, r.books[i:]); err != nil {
 				return err
 			}
 		}
@@ -127,16 +130,16 @@ func (r *statementReader) listUnexplained(ctx context.Context) error {
 			}
 		}
 	}
-	return r.checkSums()
+	return r.checkSums(ctx)
 }
 
-// readClosing reads the balances of some holdings. The first read ends the period.
+// readClosing reads the balances of some holdings, each with the slot of the call that gave it. The first call ends the period.
 func (r *statementReader) readClosing(ctx context.Context, books []*accountBook) error {
 	var addresses []string
 	for _, book := range books {
 		addresses = append(addresses, book.account)
 	}
-	state, err := r.chain.Node.Accounts(ctx, solana.Finalized, r.slot, addresses...)
+	state, err := r.chain.Node.SplitAccounts(ctx, solana.Finalized, r.slot, nil, addresses)
 	if err != nil {
 		return err
 	}
@@ -145,7 +148,7 @@ func (r *statementReader) readClosing(ctx context.Context, books []*accountBook)
 	}
 	r.slot = cmp.Or(r.slot, state.Slot)
 	for _, book := range books {
-		book.closingSlot = state.Slot
+		book.closingSlot = state.SlotOf(book.account)
 		if a := state.Accounts[book.account]; book.mint == solana.Native {
 			book.closing = a.Lamports
 		} else if a.Mint == book.mint && a.Owner == r.wallet {
@@ -270,6 +273,7 @@ func (r *statementReader) ownBalances(tx *solana.Transaction) (own []solana.Bala
 // With none, the account is taken to be new, and the sums show whether that is so.
 func (r *statementReader) findOpening(ctx context.Context, book *accountBook, earlier []solana.Entry) (err error) {
 	slots := splitBySlot(earlier)
+	book.unverified = false
 	book.opening, book.opened, err = openingBalance(book.holding, func() ([]*solana.Transaction, error) {
 		if len(slots) == 0 {
 			return nil, nil
@@ -300,7 +304,7 @@ func (r *statementReader) fetchOwnParts(ctx context.Context, entries []solana.En
 }
 
 // checkSums marks the accounts whose transactions add up, and returns an errIncomplete for the first that does not.
-func (r *statementReader) checkSums() (err error) {
+func (r *statementReader) checkSums(ctx context.Context) (err error) {
 	sums := map[holding]balanceSum{}
 	for _, book := range r.books {
 		sums[book.holding] = newBalanceSum(book.opening, book.closing)
@@ -317,6 +321,9 @@ func (r *statementReader) checkSums() (err error) {
 		if book.explained = sum.addsUp(); book.explained || err != nil {
 			continue
 		}
+		if r.assumeOpening(ctx, book, sum) {
+			continue
+		}
 		err = fmt.Errorf("%w in %s", sum.gapError(book.mint, book.decimals), book.account)
 		if !book.opened {
 			err = fmt.Errorf("%w, and does not show what that account held before the period", err)
@@ -329,6 +336,9 @@ func (r *statementReader) checkSums() (err error) {
 func (r *statementReader) statement() *Statement {
 	s := &Statement{wallet: r.wallet, assets: map[string]*Totals{}, unclaimed: map[string]*spending{}}
 	for _, book := range r.books {
+		if book.unverified {
+			s.Unverified = append(s.Unverified, Account{Address: book.account, Mint: book.mint})
+		}
 		totals := s.totalsOf(book.mint)
 		totals.decimals = book.decimals
 		totals.Opening = totals.Opening.Add(totals.whole(new(big.Int).SetUint64(book.opening)))

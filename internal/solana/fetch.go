@@ -25,6 +25,9 @@ var ErrNotShown = errors.New("the node lists a transaction, and does not show it
 
 // A Fetcher reads finalized transactions, each once however many records need it.
 type Fetcher struct {
+	// OnFetch, if set, is shown each transaction that is read from the node. It may be called concurrently.
+	OnFetch func(*Transaction)
+
 	node   Node
 	slots  chan struct{}
 	flight wait.Flight[*Transaction]
@@ -68,6 +71,12 @@ func (f *Fetcher) Get(ctx context.Context, signature string) (*Transaction, erro
 	tx, err := f.node.Transaction(ctx, signature)
 	if err != nil || tx == nil {
 		return nil, err
+	}
+	if err := tx.checkNames(); err != nil {
+		return nil, fmt.Errorf("getTransaction: %w", err)
+	}
+	if f.OnFetch != nil {
+		f.OnFetch(tx)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -40,6 +40,9 @@ var (
 	ErrGap = fmt.Errorf("%w: its history has a gap", ErrCannot)
 )
 
+// ErrBehind says that the backend which answered has not reached the slot that was asked for. Waiting cures it.
+var ErrBehind = errors.New("the node has not reached the slot that was asked for")
+
 type rpcError struct {
 	Code    int
 	Message string
@@ -51,11 +54,32 @@ func (e *rpcError) Unwrap() error {
 	switch e.Code {
 	case -32001, -32007, -32009, -32011:
 		return ErrGap
-	case -32015, -32601, -32602: // The transaction's version, the method or its parameters are not supported.
+	case -32015, -32601, -32602, -32615: // The transaction's version, the method, its parameters or their number are not supported.
 		return ErrCannot
+	case -32016:
+		return ErrBehind
 	}
 	return nil
 }
+
+// SaysCannot reports whether the body of a reply holds an [ErrCannot].
+func SaysCannot(body []byte) bool {
+	var reply struct{ Error *rpcError }
+	if json.Unmarshal(body, &reply) != nil || reply.Error == nil {
+		return false
+	}
+	return errors.Is(reply.Error, ErrCannot)
+}
+
+// MethodOf returns the method of a request that a [Caller] is given.
+func MethodOf(request []byte) string {
+	var call struct{ Method string }
+	_ = json.Unmarshal(request, &call) // This package wrote it.
+	return call.Method
+}
+
+// IsOftenRefused reports whether some nodes refuse a method for good, though they serve all of the others.
+func IsOftenRefused(method string) bool { return method == listTokenAccounts }
 
 // A Caller posts a request, and hands the body of a 2xx to read. If read fails, it
 // asks again, so it returns ErrCannot only once that error has repeated.
@@ -65,10 +89,13 @@ type Caller func(ctx context.Context, request []byte, read func(reply []byte) er
 type Node struct {
 	call        Caller
 	longestPage *atomic.Int64 // the most entries that it has listed at once
+	addresses   *addressLimit
 }
 
 // NewNode returns the node that call reaches.
-func NewNode(call Caller) Node { return Node{call: call, longestPage: new(atomic.Int64)} }
+func NewNode(call Caller) Node {
+	return Node{call: call, longestPage: new(atomic.Int64), addresses: new(addressLimit)}
+}
 
 // options is the last parameter of most methods.
 type options struct {
@@ -168,6 +195,22 @@ func (n Node) Expiry(ctx context.Context, reached uint64) (uint64, error) {
 	}
 	b, err := value(ctx, n, isComplete, "getLatestBlockhash", options{Commitment: Finalized, MinContextSlot: reached})
 	return b.Value.LastValidBlockHeight, err
+}
+
+// PrunedBefore reports whether the node has dropped its oldest history, and still has all of it from a time on.
+func (n Node) PrunedBefore(ctx context.Context, t time.Time) (bool, error) {
+	first, err := n.FirstAvailable(ctx)
+	if err != nil || first == 0 {
+		return false, err
+	}
+	// The first block may be gone by the time it is asked for, and a later slot may have none.
+	for _, later := range []uint64{0, 150, 400, 1000} {
+		var began time.Time
+		if began, err = n.BlockTime(ctx, first+later); !errors.Is(err, ErrGap) {
+			return err == nil && began.Before(t), err
+		}
+	}
+	return false, err
 }
 
 // BlockTime returns when the block in a slot was made.

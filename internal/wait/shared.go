@@ -59,11 +59,11 @@ type Cache[V any] struct {
 
 // Get returns the value for key, and fetches it if it is not known.
 func (c *Cache[V]) Get(ctx context.Context, key string, fetch func() (V, error)) (V, error) {
-	if value, ok := c.lookup(key); ok {
+	if value, ok := c.Lookup(key); ok {
 		return value, nil
 	}
 	return c.flight.Do(ctx, key, func() (V, error) {
-		if value, ok := c.lookup(key); ok { // Another fetch may have ended just now.
+		if value, ok := c.Lookup(key); ok { // Another fetch may have ended just now.
 			return value, nil
 		}
 		value, err := fetch()
@@ -74,7 +74,8 @@ func (c *Cache[V]) Get(ctx context.Context, key string, fetch func() (V, error))
 	})
 }
 
-func (c *Cache[V]) lookup(key string) (V, bool) {
+// Lookup returns the value for key, if it is known.
+func (c *Cache[V]) Lookup(key string) (V, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	value, ok := c.values[key]
