@@ -8,6 +8,7 @@
 //	go test -C bench/cost -full                # what does a call cost?
 //	go test -C bench/scale -full -timeout 1h   # what grows with the load?
 //	go test -C bench/batch -full               # how is a rate allowance shared?
+//	go test -C bench/node -full                # what does a node that limits its rate cost?
 //	go test -C bench/growth -full -timeout 1h  # does any call grow faster than its job?
 //
 // Without -full each runs a small size, with the same assertions. None asserts on wall time.

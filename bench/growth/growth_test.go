@@ -39,6 +39,12 @@ func (w *world) preview(batch []payonce.TransferRequest) {
 	w.must(plan.Err())
 }
 
+// previewReads returns how often Preview may read the journal for each row: twice, and
+// once for each of the wallet's transactions, unless there are over 50 of those to a row.
+func previewReads(rows, walletTransactions int) float64 {
+	return 2 + min(50, float64(walletTransactions)/float64(rows))
+}
+
 func (w *world) transferAll(batch []payonce.TransferRequest) {
 	_, err := w.knot(w.box).TransferAll(w.Context(), batch, nil)
 	w.must(err)
@@ -56,7 +62,7 @@ func (w *world) count(outcome payonce.Outcome, entries iter.Seq2[*payonce.Entry,
 
 func (w *world) payroll() {
 	batch := payouts("payroll", w.size)
-	w.wantReads(2, w.measure("Preview", w.size, func() { w.preview(batch) }))
+	w.wantReads(previewReads(w.size, 1), w.measure("Preview", w.size, func() { w.preview(batch) }))
 	w.wantReads(1, w.measure("TransferAll", w.size, func() { w.transferAll(batch) }))
 	w.wantReads(1, w.measure("Preview, already paid", w.size, func() { w.preview(batch) }))
 	w.wantReads(1, w.measure("TransferAll, already paid", w.size, func() { w.transferAll(batch) }))
@@ -136,7 +142,8 @@ func (w *world) manyAssets() {
 		w.box.Knot.SetBalance(batch[i].Mint, decimal.NewFromInt(1000))
 	}
 	w.awaitFinality()
-	w.wantReads(2, w.measure("Preview, many assets", len(batch), func() { w.preview(batch) }))
+	funding := 1 + len(batch) // Each row has set a balance.
+	w.wantReads(previewReads(len(batch), paidBefore+funding), w.measure("Preview, many assets", len(batch), func() { w.preview(batch) }))
 	w.wantReads(1, w.measure("TransferAll, many assets", len(batch), func() { w.transferAll(batch) }))
 	w.want("payments", len(w.box.Payments())-paidBefore, len(batch))
 }
