@@ -32,11 +32,17 @@ type TokenBalance struct {
 
 // Balances reads the wallet's balances. Its error is an [*Error] that says nothing about any payment.
 func (k *Knot) Balances(ctx context.Context) (*Balances, error) {
-	b, err := k.server.balances(ctx, k.server.token)
+	type reply struct {
+		Address string
+		SOL     knot.SOLBalance
+		Tokens  []TokenBalance
+	}
+	ctx = httpx.WithPriority(ctx, httpx.Payout)
+	b, err := readFromKnot(ctx, k.server.api, k.server.token, http.MethodGet, knot.BalancesPath, func(r reply) bool { return text.IsName(r.Address) })
 	if err != nil {
 		return nil, newReadError("balances", err)
 	}
-	return &b, nil
+	return &Balances{Address: b.Address, SOL: b.SOL.Balance, Tokens: b.Tokens}, nil
 }
 
 // A knotServer is what Knot's two modes have in common.
@@ -57,9 +63,12 @@ func (k *knotServer) ownerOfToken(token string) *knot.Token {
 	return last
 }
 
-func (k *knotServer) balances(ctx context.Context, token TokenSource) (Balances, error) {
+// walletOf returns the address of a token's wallet. It reads no other field of the balances, so that none can stop a payout.
+func (k *knotServer) walletOf(ctx context.Context, token string) (string, error) {
+	type reply struct{ Address string }
 	ctx = httpx.WithPriority(ctx, httpx.Payout) // Payouts may share this read, whoever began it.
-	return readFromKnot(ctx, k.api, token, http.MethodGet, knot.BalancesPath, func(b Balances) bool { return text.IsName(b.Address) })
+	wallet, err := readFromKnot(ctx, k.api, fixedToken(token), http.MethodGet, knot.BalancesPath, func(r reply) bool { return text.IsName(r.Address) })
+	return wallet.Address, err
 }
 
 // readFromKnot makes a call that moves no money, and returns the data of a reply that isComplete accepts.

@@ -127,7 +127,7 @@ func (p *chainProvider) loginDigest(name string) string { return digest(p.nodeID
 func (p *chainProvider) accountOf(ctx context.Context, token string) (account, error) {
 	return p.accounts.Get(ctx, token, func() (account, error) {
 		payer := p.account
-		balances, err := p.balances(ctx, fixedToken(token))
+		wallet, err := p.walletOf(ctx, token)
 		if err != nil {
 			return payer, fmt.Errorf("reading the wallet's address: %w", err)
 		}
@@ -146,7 +146,7 @@ func (p *chainProvider) accountOf(ctx context.Context, token string) (account, e
 			return payer, cause.Invalidf("SolanaRPC: the node %s is on another cluster than Knot, which is on %s", p.nodeHost, server.Network)
 		}
 		payer.cluster = server.Network
-		payer.wallet = balances.Address
+		payer.wallet = wallet
 		payer.login = p.login(token)
 		return payer, nil
 	})
@@ -174,10 +174,13 @@ func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req requ
 	case knot.OpTransfer:
 		req.done = func(outcome Outcome) { p.chain.EndSend(s.id, outcome == NotExecuted) }
 		err = p.poller.Until(ctx, func() (done bool, err error) {
-			req.body, found, err = p.prepareTransfer(ctx, s)
+			req.body, found, err = p.prepareTransfer(ctx, s, o)
 			return !errors.Is(err, chaincheck.ErrFundsPending) && !errors.Is(err, errSendForgotten), err
 		})
 	case knot.OpTrade:
+		if o.refusal != nil {
+			return req, found, o.refusal
+		}
 		s.chain.progress, err = p.chain.OpenTrade(ctx, s.account.wallet)
 		found.part = s.chain
 	}
@@ -185,9 +188,9 @@ func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req requ
 }
 
 // prepareTransfer returns the body to send, or else the finding that holds the record. The
-// search comes before the checks: a wallet that a forgotten payment emptied must not be
-// reported as having paid nothing.
-func (p *chainProvider) prepareTransfer(ctx context.Context, s state) ([]byte, finding, error) {
+// search comes before every refusal: a forgotten payment may have emptied the wallet, or have
+// been sent before the refusal applied, and the record must not be reported as unpaid.
+func (p *chainProvider) prepareTransfer(ctx context.Context, s state, o order) ([]byte, finding, error) {
 	snapshot, err := p.readAccounts(ctx, s)
 	if err != nil {
 		return nil, finding{}, err
@@ -203,6 +206,9 @@ func (p *chainProvider) prepareTransfer(ctx context.Context, s state) ([]byte, f
 		return nil, finding{}, errSendForgotten
 	}
 	p.chain.EndSend(s.id, true) // Any earlier send is known to be unpaid.
+	if o.refusal != nil {
+		return nil, finding{}, o.refusal
+	}
 	send, err := p.chain.Reserve(ctx, s.id, snapshot)
 	return knot.TransferBody(s.payload.value(fieldTo), send, s.payload.value(fieldMint)), finding{part: s.chain.withProgress(snapshot.Progress())}, err
 }

@@ -1,6 +1,7 @@
 package payonce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -43,7 +44,7 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 		return nil
 	}
 
-	if row.problem = snapshot.CheckAccounts(rent); row.problem == nil {
+	if row.problem = cmp.Or(p.transferOrder(row.Request).refusal, snapshot.CheckAccounts(rent)); row.problem == nil {
 		row.owed = needs
 	}
 	_, fundsErr := snapshot.CheckFunds(needs.funds, rent)

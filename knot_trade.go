@@ -19,10 +19,10 @@ import (
 // A TradeRequest asks Knot to swap one token for another.
 type TradeRequest struct {
 	Record   Record
-	From, To string          // as [TransferRequest.Mint], but not empty
+	From, To string          // as [TransferRequest.Mint]
 	Amount   decimal.Decimal // of From
-	// SlippageBps is from 1 to 5000; zero means 50. Knot checks it and then
-	// ignores it, so it does not bound the price.
+	// SlippageBps must be zero with SolanaRPC: Knot's server ignores it, so nothing
+	// bounds a trade's price. With TrustAPI it is from 1 to 5000, and zero means 50.
 	SlippageBps int
 }
 
@@ -51,12 +51,16 @@ func (k *Knot) Trade(ctx context.Context, req TradeRequest) (*TradeReceipt, erro
 	value, amountErr := amount.Check("Amount", req.Amount)
 	slippage := cmp.Or(req.SlippageBps, 50)
 	fields := []Field{{"From", from}, {"To", to}, {"Amount", value}, {"SlippageBps", strconv.Itoa(slippage)}}
-	s, err := k.client.pay(ctx, order{
+	o := order{
 		record:  req.Record,
 		payload: payload{operation: knot.OpTrade, fields: fields},
 		body:    knot.TradeBody(sentFrom, sentTo, value, slippage),
 		invalid: cmp.Or(fromErr, toErr, amountErr, checkRange("SlippageBps", slippage, 5000)),
-	})
+	}
+	if req.SlippageBps != 0 && k.server.account.mode == modeChain {
+		o.refusal = cause.Invalidf("SlippageBps %d: Knot ignores it, so it would not bound the price: leave it zero to trade at any price", req.SlippageBps)
+	}
+	s, err := k.client.pay(ctx, o)
 	r := figuresOf[TradeReceipt](s)
 	if r != nil {
 		r.Signature = s.reference

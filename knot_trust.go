@@ -29,10 +29,10 @@ func (p *trustProvider) identify(ctx context.Context, s state) (account, error) 
 	return payer, nil
 }
 
-// prepare refuses a well-known non-wallet. A record in doubt is not checked, as only another send can settle it.
+// prepare refuses an empty mint and a well-known non-wallet. A record in doubt is not checked, as only another send can settle it.
 func (p *trustProvider) prepare(_ context.Context, s state, o order) (request, finding, error) {
 	if s.payload.operation == knot.OpTransfer && s.outcome == NotExecuted {
-		if err := knot.CheckRecipient(s.payload.value(fieldTo), s.payload.value(fieldMint)); err != nil {
+		if err := cmp.Or(o.refusal, knot.CheckRecipient(s.payload.value(fieldTo), s.payload.value(fieldMint))); err != nil {
 			return request{}, finding{}, err
 		}
 	}

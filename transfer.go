@@ -9,6 +9,7 @@ import (
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/text"
 )
 
 // A TransferRequest asks Knot to pay a record. Space around a string is dropped.
@@ -18,8 +19,8 @@ type TransferRequest struct {
 	To string
 	// Amount is in whole tokens. Knot's fee comes on top.
 	Amount decimal.Decimal
-	// Mint is a token's address or symbol. "" and "SOL" mean native SOL. With
-	// SolanaRPC, a symbol must be one that Knot lists, such as "USDC".
+	// Mint is a token's address or symbol, or "SOL" for native SOL. It is required.
+	// With SolanaRPC, a symbol must be one that Knot lists, such as "USDC".
 	Mint string
 }
 
@@ -46,7 +47,7 @@ type Receipt struct {
 // last 30 days that no record has: the journal may have been lost or restored. Unless Knot
 // shows that payment to be the record's own, the record is held. It is then Unknown with
 // [ErrBlocked], until [Knot.Resolve] or [Knot.Import] settles whose the payment is. A
-// transfer that would lose the money, or that the wallet cannot pay in full, is refused.
+// transfer that would lose the money, can never work, or would not arrive in full is refused.
 //
 // Any error is an [*Error], and comes with the receipt if one is known.
 func (k *Knot) Transfer(ctx context.Context, req TransferRequest) (*Receipt, error) {
@@ -83,10 +84,14 @@ func (k *knotServer) transferOrder(req TransferRequest) order {
 	if mint == solana.Native {
 		sentMint = mint // Any spelling of SOL means the native coin.
 	}
-	return order{
+	o := order{
 		record:  req.Record,
 		payload: payload{operation: knot.OpTransfer, fields: []Field{{fieldTo, to}, {fieldAmount, value}, {fieldMint, mint}}},
 		body:    knot.TransferBody(to, value, sentMint),
 		invalid: cause.Both(toErr, cause.Both(amountErr, mintErr)),
 	}
+	if text.Trim(req.Mint) == "" { // Earlier releases took this for SOL, so its payload stays that of SOL.
+		o.refusal = cause.Invalidf(`Mint: it is empty: name the token, or write "SOL" for native SOL`)
+	}
+	return o
 }

@@ -107,7 +107,7 @@ func TestEveryCentArrivesExactly(t *testing.T) {
 		knot := w.checked()
 		var wg sync.WaitGroup
 		for cents := int64(195); cents < 215; cents++ { // Knot alone would floor 2.01, 2.03, 2.05, 2.07 and 2.09 short
-			for _, mint := range []string{"", "USDC", "bonk", sandbox.PYUSD} {
+			for _, mint := range []string{"SOL", "USDC", "bonk", sandbox.PYUSD} {
 				wg.Go(func() {
 					id := fmt.Sprint(cents, mint)
 					req := payonce.TransferRequest{Record: record(id), To: sandbox.Address(id), Amount: decimal.New(cents, -2), Mint: mint}

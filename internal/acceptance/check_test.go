@@ -322,11 +322,11 @@ func TestAnEarlierPaymentIsNotThisOne(t *testing.T) {
 
 func TestADeductedFeeIsAShortPayment(t *testing.T) {
 	for _, fault := range []sandbox.Fault{sandbox.None, sandbox.FailAfterPaying} {
-		for _, tt := range []struct{ mint, balance, amount, delivered string }{{"USDC", "25", "25", "24.65"}, {"", "0.502", "0.5", "0.494"}} {
+		for _, tt := range []struct{ mint, balance, amount, delivered string }{{"USDC", "25", "25", "24.65"}, {"SOL", "0.502", "0.5", "0.494"}} {
 			t.Run(fault.String()+"/"+tt.mint, func(t *testing.T) {
 				inWorld(t, func(w *world) {
 					// Someone else drains the wallet after the funds were checked.
-					drain := w.atSend(func() { w.box.Knot.SetBalance(tt.mint, dec(tt.balance)) })
+					drain := w.atSend(func() { w.box.Knot.SetBalance(sandboxMint(tt.mint), dec(tt.balance)) })
 					w.box.Knot.Script(fault)
 					for range 2 {
 						receipt, err := w.checked(drain).Transfer(w.Context(), payonce.TransferRequest{Record: record("1"), To: alice, Amount: dec(tt.amount), Mint: tt.mint})

@@ -160,13 +160,13 @@ func TestARefusedReissueLeavesTheRecordFailed(t *testing.T) {
 func TestKnotRefusesWellKnownNonWallets(t *testing.T) {
 	for _, tc := range []struct{ to, mint, cause string }{
 		{sandbox.USDC, "usdc", "the token's mint"},
-		{sandbox.USDC, "", "mint"},
+		{sandbox.USDC, "SOL", "mint"},
 		{"So11111111111111111111111111111111111111112", "USDC", "mint"},
-		{"11111111111111111111111111111111", "", "program"},
+		{"11111111111111111111111111111111", "SOL", "program"},
 		{"TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA", "USDC", "program"},
 		{"ATokenGPvbdGVxr1b2hvZbsiqW5xWH25efTNsLJA8knL", "USDC", "program"},
-		{"SysvarRent111111111111111111111111111111111", "", "sysvar"},
-		{" " + incinerator, "", "burn address"},
+		{"SysvarRent111111111111111111111111111111111", "SOL", "sysvar"},
+		{" " + incinerator, "SOL", "burn address"},
 	} {
 		t.Run(tc.to+tc.mint, func(t *testing.T) {
 			inBothModes(t, func(w *world, knot *payonce.Knot) {

@@ -3,6 +3,7 @@ package acceptance
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,8 +22,19 @@ type doomedTransfer struct {
 }
 
 func inSOL(r *payonce.TransferRequest, amount string) {
-	r.Mint = ""
+	r.Mint = "SOL"
 	r.Amount = dec(amount)
+}
+
+// sandboxMint returns the sandbox's name for an asset, in which "SOL" is the wrapped token.
+func sandboxMint(mint string) string { return strings.TrimPrefix(mint, "SOL") }
+
+// inToken makes a request pay a new Token-2022 token, which extend has changed.
+func inToken(extend func(chain *sandbox.Solana, mint string)) func(*world, *payonce.TransferRequest) {
+	return func(w *world, r *payonce.TransferRequest) {
+		r.Mint = w.box.Solana.MakeToken("token", 6)
+		extend(w.box.Solana, r.Mint)
+	}
 }
 
 var doomedTransfers = map[string]doomedTransfer{
@@ -47,6 +59,58 @@ var doomedTransfers = map[string]doomedTransfer{
 	"none of the token": {func(w *world, _ *payonce.TransferRequest) { w.box.Knot.SetBalance("USDC", dec("0")) }, payonce.ErrRejected, "the wallet has 0 USDC"},
 	"no SOL":            {func(w *world, _ *payonce.TransferRequest) { w.box.Knot.SetBalance("", dec("0")) }, payonce.ErrRejected, "the wallet has 0 SOL"},
 	"no SOL for rent":   {func(w *world, _ *payonce.TransferRequest) { w.box.Knot.SetBalance("", dec("0.001")) }, payonce.ErrRejected, "needs 0.001089075 for the network fee and rent"},
+
+	"an empty mint": {func(_ *world, r *payonce.TransferRequest) { r.Mint = " \t" }, payonce.ErrInvalid, `write "SOL"`},
+	"lamports in the account's place": {
+		func(w *world, r *payonce.TransferRequest) {
+			w.box.Solana.Send(bob, w.box.Solana.TokenAccount(r.To, "USDC"), "", dec("0.001"))
+			time.Sleep(time.Minute)
+		},
+		payonce.ErrInvalid, "its address holds SOL",
+	},
+	"a transfer fee":  {inToken(func(c *sandbox.Solana, m string) { c.SetTransferFee(m, 100, dec("5")) }), payonce.ErrInvalid, "transfer fee of 1%"},
+	"the least fee":   {inToken(func(c *sandbox.Solana, m string) { c.SetTransferFee(m, 1, dec("0.000001")) }), payonce.ErrInvalid, "transfer fee of 0.01%"},
+	"a scheduled fee": {inToken(func(c *sandbox.Solana, m string) { c.ScheduleTransferFee(m, 250, dec("5")) }), payonce.ErrInvalid, "transfer fee of 2.5%"},
+	"a fee that has not ended yet": {
+		inToken(func(c *sandbox.Solana, m string) {
+			c.SetTransferFee(m, 100, dec("5"))
+			c.ScheduleTransferFee(m, 0, dec("0"))
+		}),
+		payonce.ErrInvalid, "transfer fee of 1%",
+	},
+	"a paused token":     {inToken(func(c *sandbox.Solana, m string) { c.SetPaused(m, true) }), payonce.ErrInvalid, "is paused"},
+	"a soulbound token":  {inToken((*sandbox.Solana).SetNonTransferable), payonce.ErrInvalid, "non-transferable"},
+	"a transfer hook":    {inToken(func(c *sandbox.Solana, m string) { c.SetTransferHook(m, bob) }), payonce.ErrInvalid, "transfer hook"},
+	"frozen by default":  {inToken(func(c *sandbox.Solana, m string) { c.SetDefaultFrozen(m, true) }), payonce.ErrInvalid, "would be created frozen"},
+	"a required memo":    {inToken(func(c *sandbox.Solana, m string) { c.SetMemoRequired(alice, m, true) }), payonce.ErrInvalid, "requires a memo"},
+	"no plain transfers": {inToken(func(c *sandbox.Solana, m string) { c.SetPlainCredits(alice, m, false) }), payonce.ErrInvalid, "only confidential"},
+	"a multiplier":       {inToken(func(c *sandbox.Solana, m string) { c.SetMultiplier(m, 4, time.Time{}) }), payonce.ErrInvalid, "multiplier of 4"},
+	"a scheduled multiplier": {
+		inToken(func(c *sandbox.Solana, m string) { c.SetMultiplier(m, 0.5, time.Now().Add(time.Hour)) }), payonce.ErrInvalid, "multiplier of 0.5",
+	},
+	"a multiplier that has not ended yet": {
+		inToken(func(c *sandbox.Solana, m string) {
+			c.SetMultiplier(m, 4, time.Time{})
+			c.SetMultiplier(m, 1, time.Now().Add(time.Hour))
+		}),
+		payonce.ErrInvalid, "multiplier of 4",
+	},
+	"interest": {inToken(func(c *sandbox.Solana, m string) { c.SetInterest(m, 500) }), payonce.ErrInvalid, "with interest"},
+	"interest that has accrued": {
+		inToken(func(c *sandbox.Solana, m string) {
+			c.SetInterest(m, 500)
+			time.Sleep(time.Hour)
+			c.SetInterest(m, 0)
+		}),
+		payonce.ErrInvalid, "with interest",
+	},
+	"a pause after an unknown extension": {
+		inToken(func(c *sandbox.Solana, m string) {
+			c.AddUnparseableExtension(m)
+			c.SetPaused(m, true)
+		}),
+		payonce.ErrInvalid, "is paused",
+	},
 }
 
 func TestADoomedTransferIsRefusedUnsent(t *testing.T) {

@@ -167,22 +167,6 @@ func TestAPaymentThatGaveTheRecipientNothingIsNotSentAgain(t *testing.T) {
 	}
 }
 
-func TestATokensTransferFeeIsAShortPayment(t *testing.T) {
-	for _, fault := range []sandbox.Fault{sandbox.None, sandbox.FailAfterPaying} {
-		inWorld(t, func(w *world) {
-			w.box.Solana.SetTransferFee(sandbox.PYUSD, 300, dec("100"))
-			w.box.Knot.Script(fault)
-			req := payout("1")
-			req.Mint = "PYUSD"
-			receipt, err := w.checked().Transfer(w.Context(), req)
-			wantError(w, err, payonce.Succeeded, notRetryable, payonce.ErrShortPaid)
-			if !receipt.Delivered.Equal(w.wantPaid(1)[0].Amount) || !receipt.Delivered.Equal(dec("24.25")) || !receipt.Fee.Equal(dec("0.35")) {
-				w.Errorf("%+v", receipt)
-			}
-		})
-	}
-}
-
 func TestAPaymentThatCannotBeDatedIsNotTakenForTheRecords(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.leaveInDoubt(payout("1"), sandbox.FailBeforePaying)

@@ -93,7 +93,7 @@ func TestReconcileExplainsEveryBaseUnit(t *testing.T) {
 				w.box.Knot.Script(sandbox.FailAfterPaying, sandbox.FailOnChain)
 				w.pay(knot, payout("1"))
 				w.pay(knot, payout("2"))
-				w.pay(knot, payonce.TransferRequest{Record: record("3"), To: bob, Amount: dec("0.5")})
+				w.pay(knot, payonce.TransferRequest{Record: record("3"), To: bob, Amount: dec("0.5"), Mint: "SOL"})
 				opening := w.pay(knot, toOwnRecipient("4"))
 				w.box.Solana.Deposit(bob, "USDC", dec("7"))
 				w.box.Solana.Flood(w.box.Knot.Wallet, "", dec("0.000001"), 1200)
@@ -166,10 +166,9 @@ func TestReconcileFetchesTheFeesThatAnOldEntryLacks(t *testing.T) {
 func TestReconcileCountsWhatAShortPaymentLostAsOther(t *testing.T) {
 	inWorld(t, func(w *world) {
 		since := startPeriod()
-		w.box.Solana.SetTransferFee(sandbox.PYUSD, 300, dec("100"))
 		withheld := toOwnRecipient("withheld")
 		withheld.Mint = "PYUSD"
-		_, err := w.checked().Transfer(w.Context(), withheld)
+		_, err := w.checked(w.raisingFee(300)).Transfer(w.Context(), withheld)
 		wantIs(w, err, payonce.ErrShortPaid)
 		_, err = w.checked(w.atSend(func() { w.box.Solana.Reassign(alice, "USDC", bob) })).Transfer(w.Context(), payout("diverted"))
 		wantIs(w, err, payonce.ErrShortPaid)

@@ -180,3 +180,28 @@ func TestBalances(t *testing.T) {
 		wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrRejected)
 	})
 }
+
+func TestBalancesAsKnotsDocumentationShowsThem(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Knot.SetBalance("", dec("1.5"))
+		b, err := w.checked().Balances(w.Context())
+		if w.must(err); !b.SOL.Equal(dec("1.5")) {
+			w.Errorf("%+v", b)
+		}
+		w.pay(w.checked(), payout("1"))
+		w.wantPaid(1)
+	}, sandbox.SOLAsObject())
+}
+
+func TestATransferNeedsOnlyTheAddressOfTheBalances(t *testing.T) {
+	for field, odd := range map[string]string{`"sol":`: `"sol":"n/a","x":`, `"balance":`: `"balance":{},"x":`} {
+		inWorld(t, func(w *world) {
+			knot := w.checked(w.editReplies(field, odd))
+			w.pay(knot, payout("1"))
+			w.wantPaid(1)
+			if b, err := knot.Balances(w.Context()); err == nil {
+				w.Errorf("with %s, the balances are %+v", odd, b)
+			}
+		})
+	}
+}

@@ -55,7 +55,7 @@ func wantHeaders(t testing.TB, got []http.Header, want ...http.Header) {
 func TestKnotOnTheWire(t *testing.T) {
 	const wrapped = "So11111111111111111111111111111111111111112"
 	for mint, field := range map[string]string{
-		"": "", "SOL": "", " sol ": "", "USDC\n": `,"mint":"USDC"`, sandbox.USDT: `,"mint":"` + sandbox.USDT + `"`, wrapped: `,"mint":"` + wrapped + `"`,
+		"SOL": "", " sol ": "", "USDC\n": `,"mint":"USDC"`, sandbox.USDT: `,"mint":"` + sandbox.USDT + `"`, wrapped: `,"mint":"` + wrapped + `"`,
 	} {
 		inWorld(t, func(w *world) {
 			tap := newWireTap()

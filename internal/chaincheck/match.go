@@ -3,6 +3,7 @@ package chaincheck
 import (
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/shopspring/decimal"
@@ -23,9 +24,19 @@ type Transfer struct {
 	receivers []string // the accounts in which To could hold the asset, once they have been derived
 }
 
-// Delivered returns how much of the asset tx gave the recipient.
+// Delivered returns how much of the asset tx gave the recipient, apart from Knot's fee.
 func (t *Transfer) Delivered(tx *solana.Transaction) decimal.Decimal {
-	return decimal.NewFromBigInt(tx.Received(t.To, t.Mint), -t.Decimals)
+	return t.withoutKnotFee(tx, tx.Received(t.To, t.Mint))
+}
+
+// withoutKnotFee returns the payment's part of the units that the recipient gained in tx.
+// If the recipient is Knot's fee wallet, the transfer of the fee goes to the same account.
+func (t *Transfer) withoutKnotFee(tx *solana.Transaction, units *big.Int) decimal.Decimal {
+	gained := decimal.NewFromBigInt(units, -t.Decimals)
+	if tx.EndsWithRepeat && t.isAmountWithFee(gained) {
+		return decimal.Min(gained, t.Amount)
+	}
+	return gained
 }
 
 // receivingAccounts returns the accounts into which Knot could pay: for a token, one under each token program.
@@ -47,7 +58,7 @@ func (t *Transfer) reachesRecipient(tx *solana.Transaction) bool {
 func (t *Transfer) credited(tx *solana.Transaction) decimal.Decimal {
 	for _, account := range t.receivingAccounts() {
 		if b, ok := tx.Balance(account, t.Mint); ok {
-			return decimal.NewFromBigInt(b.Change(), -t.Decimals)
+			return t.withoutKnotFee(tx, b.Change())
 		}
 	}
 	return t.Delivered(tx)
@@ -62,9 +73,12 @@ func (t *Transfer) spent(tx *solana.Transaction) decimal.Decimal {
 	return lost
 }
 
-// isAbout reports whether two amounts differ by no more than Knot's rounding of a payment and a fee.
+// roundingOf returns the most that Knot's rounding can take from a payment and its fee.
+func roundingOf(decimals int32) decimal.Decimal { return decimal.New(2, -decimals) }
+
+// isAbout reports whether two amounts differ by no more than Knot's rounding.
 func isAbout(a, b decimal.Decimal, decimals int32) bool {
-	return a.Sub(b).Abs().LessThanOrEqual(decimal.New(2, -decimals))
+	return a.Sub(b).Abs().LessThanOrEqual(roundingOf(decimals))
 }
 
 func (t *Transfer) isAbout(a, b decimal.Decimal) bool { return isAbout(a, b, t.Decimals) }
@@ -82,6 +96,11 @@ func (t *Transfer) isAmount(d decimal.Decimal) bool {
 	return d.Equal(t.Amount) || d.Add(decimal.New(1, -t.Decimals)).Equal(t.Amount)
 }
 
+// isAmountWithFee reports whether d is the transfer's amount with Knot's fee on top.
+func (t *Transfer) isAmountWithFee(d decimal.Decimal) bool {
+	return t.isAbout(d, t.Amount.Add(knot.Fee(t.Amount, t.Mint)))
+}
+
 // arrived reports whether the recipient got the amount, or the amount less Knot's fee.
 func (t *Transfer) arrived(tx *solana.Transaction) bool {
 	got := t.Delivered(tx)
@@ -97,12 +116,31 @@ func (t *Transfer) leftInFull(tx *solana.Transaction) bool {
 	switch {
 	case t.Mint == solana.Native, tx.Obscure(), !t.reachesRecipient(tx):
 		return false
-	case t.Delivered(tx).GreaterThan(t.Amount), !t.credited(tx).IsPositive():
+	case t.Delivered(tx).GreaterThan(t.Amount), !t.paidIntoAccount(tx):
 		return false
 	}
 	// Only the amount leaves if Knot deducts its fee, or takes none.
 	spent := t.spent(tx)
-	return t.isAmount(spent) || t.isAbout(spent, t.Amount.Add(knot.Fee(t.Amount, t.Mint)))
+	return t.isAmount(spent) || t.isAmountWithFee(spent)
+}
+
+// paidIntoAccount reports whether tx paid into the recipient's account, even if the token's transfer fee took everything.
+func (t *Transfer) paidIntoAccount(tx *solana.Transaction) bool {
+	if credited := t.credited(tx); !credited.IsZero() {
+		return credited.IsPositive()
+	}
+	if t.Mint == solana.Native || !t.reachesRecipient(tx) {
+		return false
+	}
+	// What a token withholds is in no account's balance.
+	var withheld decimal.Decimal
+	for _, b := range tx.Balances {
+		if b.Mint == t.Mint {
+			withheld = withheld.Sub(decimal.NewFromBigInt(b.Change(), -t.Decimals))
+		}
+	}
+	leastSent := decimal.Max(t.Amount.Sub(knot.Fee(t.Amount, t.Mint)).Sub(roundingOf(t.Decimals)), decimal.Zero)
+	return withheld.GreaterThan(leastSent)
 }
 
 // MayBe reports whether tx may be the payment, even if the recipient gained nothing by it.
@@ -130,15 +168,14 @@ func (t *Transfer) IsLookAlike(tx *solana.Transaction) bool {
 	case !tx.Obscure():
 		return false
 	}
-	credited := t.credited(tx)
-	return credited.IsPositive() && credited.LessThanOrEqual(t.Amount)
+	return t.paidIntoAccount(tx) && t.credited(tx).LessThanOrEqual(t.Amount)
 }
 
 // KnotFee returns Knot's fee in tx, in the asset sent, or zero if tx shows none.
 func (t *Transfer) KnotFee(tx *solana.Transaction) decimal.Decimal {
 	// What a token withholds from the recipient is not Knot's.
 	for _, payment := range []decimal.Decimal{t.credited(tx), t.Amount} {
-		if fee := t.spent(tx).Sub(payment); t.isAbout(fee, knot.Fee(t.Amount, t.Mint)) {
+		if fee := t.spent(tx).Sub(payment); payment.IsPositive() && t.isAbout(fee, knot.Fee(t.Amount, t.Mint)) {
 			return fee
 		}
 	}

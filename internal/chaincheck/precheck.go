@@ -1,6 +1,7 @@
 package chaincheck
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -79,33 +80,88 @@ func (s *Snapshot) Funds() Funds {
 	return funds
 }
 
-// CheckAccounts refuses a transfer whose recipient would not get the money, or whose accounts cannot move it.
-// An address that does not exist yet passes: it may be a new wallet, or a multisig's vault.
+// CheckAccounts refuses a transfer whose recipient would not get the amount, or whose accounts cannot move it.
 func (s *Snapshot) CheckAccounts(rent Rent) error {
-	t := s.Transfer
-	if err := knot.CheckRecipient(t.To, t.Mint); err != nil {
+	if err := s.checkRecipient(); err != nil {
 		return err
 	}
-	switch {
-	case s.recipient.Kind == solana.Mint:
-		return cause.Invalidf("To %s: it is a token's mint, and money sent there is lost: give the recipient's wallet", t.To)
-	case s.recipient.Kind == solana.Program:
-		return cause.Invalidf("To %s: it is a program, and money sent there is lost: give the recipient's wallet", t.To)
-	case s.recipient.Kind == solana.TokenAccount:
-		return cause.Invalidf("To %s: it is a token account, and money sent there is lost: give the wallet that owns it, %s, if that is the recipient", t.To, s.recipient.Owner)
-	case s.destination.Kind == solana.TokenAccount && s.destination.Owner != t.To:
-		return cause.Invalidf("To %s: its %s account now has another owner, %s, who would get the money: ask the recipient for another wallet",
-			t.To, knot.SymbolOf(t.Mint), s.destination.Owner)
-	case s.destination.Frozen:
-		return cause.Invalidf("To %s: its %s account is frozen, and cannot receive: ask the recipient for another wallet", t.To, knot.SymbolOf(t.Mint))
-	case s.source.Frozen:
-		return cause.Invalidf("Mint %s: the paying wallet's %s account is frozen: ask the token's issuer", t.Mint, knot.SymbolOf(t.Mint))
+	t := s.Transfer
+	if t.Mint != solana.Native {
+		return cmp.Or(s.checkToken(), s.checkDestination())
 	}
-	if held := lamports(s.recipient.Lamports); t.Mint == solana.Native && held.Add(t.Amount).LessThan(rent.Wallet) {
+	if held := lamports(s.recipient.Lamports); held.Add(t.Amount).LessThan(rent.Wallet) {
 		return cause.Invalidf("Amount %s: it would leave the recipient below the rent minimum of %s SOL, which the chain refuses: send at least %s SOL",
 			amount.Format(t.Amount), amount.Format(rent.Wallet), amount.Format(rent.Wallet.Sub(held)))
 	}
 	return nil
+}
+
+// checkRecipient refuses an address that is not a wallet. One that does not exist yet passes: it may be a new wallet, or a multisig's vault.
+func (s *Snapshot) checkRecipient() error {
+	t := s.Transfer
+	if err := knot.CheckRecipient(t.To, t.Mint); err != nil {
+		return err
+	}
+	switch s.recipient.Kind {
+	case solana.Mint:
+		return cause.Invalidf("To %s: it is a token's mint, and money sent there is lost: give the recipient's wallet", t.To)
+	case solana.Program:
+		return cause.Invalidf("To %s: it is a program, and money sent there is lost: give the recipient's wallet", t.To)
+	case solana.TokenAccount:
+		return cause.Invalidf("To %s: it is a token account, and money sent there is lost: give the wallet that owns it, %s, if that is the recipient", t.To, s.recipient.Owner)
+	}
+	return nil
+}
+
+// checkToken refuses a token that Knot cannot move, or of which nobody would get the amount that was asked for.
+func (s *Snapshot) checkToken() error {
+	mint, token := s.Transfer.Mint, s.mint.Extensions
+	switch {
+	case token.IsNonTransferable():
+		return cause.Invalidf("Mint %s: the token is non-transferable: pay in another token", mint)
+	case token.HasTransferHook():
+		return cause.Invalidf("Mint %s: the token has a transfer hook, which Knot cannot call: pay in another token", mint)
+	case token.IsPaused():
+		return cause.Invalidf("Mint %s: the token is paused: wait until its issuer resumes it, or pay in another token", mint)
+	case s.source.Frozen:
+		return cause.Invalidf("Mint %s: the paying wallet's %s account is frozen: ask the token's issuer", mint, knot.SymbolOf(mint))
+	case token.BearsInterest():
+		return cause.Invalidf("Mint %s: wallets show the token with interest, so the recipient would see another amount: pay in another token", mint)
+	}
+	if multiplier, ok := token.Multiplier(s.Time); ok {
+		return cause.Invalidf("Mint %s: the token has a multiplier of %s, in force or scheduled, so the recipient would see another amount: pay in another token",
+			mint, amount.Format(multiplier))
+	}
+	if fee, ok := token.TransferFee(s.Slot); ok {
+		return cause.Invalidf("Mint %s: the token has a transfer fee of %s%%, in force or scheduled, so the recipient would be paid short: pay in another token",
+			mint, amount.Format(decimal.New(int64(fee.BasisPoints), -2)))
+	}
+	return nil
+}
+
+// checkDestination refuses a recipient whose token account would not take the transfer, or cannot be created.
+func (s *Snapshot) checkDestination() error {
+	t, account := s.Transfer, s.destination
+	var fault string
+	switch {
+	case account.Kind == solana.Unused && s.mint.Extensions.FreezesNewAccounts():
+		fault = "would be created frozen: ask the token's issuer to open and thaw it"
+	case account.Kind == solana.Unused:
+		return nil
+	case account.Kind != solana.TokenAccount:
+		fault = "does not exist yet, and Knot cannot create it because its address holds SOL: ask the recipient to create it"
+	case account.Owner != t.To:
+		fault = "now has another owner, " + account.Owner + ", who would get the money: ask the recipient for another wallet"
+	case account.Frozen:
+		fault = "is frozen, and cannot receive: ask the recipient for another wallet"
+	case account.Extensions.RequiresMemo():
+		fault = "requires a memo, which Knot cannot send: ask the recipient for another wallet"
+	case account.Extensions.IsConfidentialOnly():
+		fault = "takes only confidential transfers, which Knot cannot make: ask the recipient for another wallet"
+	default:
+		return nil
+	}
+	return cause.Invalidf("To %s: its %s account %s", t.To, knot.SymbolOf(t.Mint), fault)
 }
 
 // CheckFunds refuses a transfer that funds do not cover in full, and returns the amount to send to Knot.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/knot"
@@ -18,6 +19,7 @@ const MaxSnapshots = (solana.MaxAccounts - 1) / 6
 type Snapshot struct {
 	Transfer *Transfer // with its Decimals
 	Slot     uint64
+	Time     time.Time // the chain's clock in that slot; zero if the node does not show it
 
 	wallet, recipient solana.Account
 	// These are set only for a token.
@@ -50,7 +52,7 @@ func (c *Chain) Snapshots(ctx context.Context, commitment solana.Commitment, tra
 
 	snapshots := make([]*Snapshot, len(transfers))
 	for i, t := range transfers {
-		s := &Snapshot{Transfer: &t, Slot: state.Slot, wallet: state.Accounts[t.Wallet], recipient: state.Accounts[t.To]}
+		s := &Snapshot{Transfer: &t, Slot: state.Slot, Time: state.Time, wallet: state.Accounts[t.Wallet], recipient: state.Accounts[t.To]}
 		snapshots[i] = s
 		t.Decimals = solana.NativeDecimals
 		if s.mint = state.Accounts[t.Mint]; s.mint.Kind == solana.Mint {

@@ -31,6 +31,21 @@ func ReadData[T any](body []byte) (T, error) {
 	return reply.Data, err
 }
 
+// A SOLBalance is the field "sol" of the balances. Knot's server gives a number, and its documentation an object.
+type SOLBalance struct{ Balance decimal.Decimal }
+
+// UnmarshalJSON reads either form.
+func (b *SOLBalance) UnmarshalJSON(data []byte) error {
+	if !httpx.IsJSONObject(data) {
+		return b.Balance.UnmarshalJSON(data)
+	}
+	var object struct{ Balance json.RawMessage }
+	if err := json.Unmarshal(data, &object); err != nil {
+		return err
+	}
+	return b.Balance.UnmarshalJSON(object.Balance)
+}
+
 // actionData is what the client needs from the reply to any money call.
 type actionData struct {
 	Signature   string `json:"signature"`

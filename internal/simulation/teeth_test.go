@@ -149,7 +149,7 @@ var rules = []rule{
 	},
 	{
 		"a reassigned token account is refused", paidWrongly, "badAccounts",
-		"internal/chaincheck/precheck.go", "s.destination.Owner != t.To", "false",
+		"internal/chaincheck/precheck.go", "account.Owner != t.To", "false",
 	},
 	{
 		"a Transport's key comes from the record", brokenPromise, "Transport",

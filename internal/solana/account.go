@@ -56,7 +56,8 @@ type Account struct {
 	Program  string // the program that owns it
 	Size     uint64 // of its data, in bytes
 
-	Decimals int32 // of a mint, or of a token account's mint
+	Decimals   int32      // of a mint, or of a token account's mint
+	Extensions Extensions // of a mint or a token account
 
 	// The rest is set only for a token account.
 	Mint, Owner string
@@ -81,6 +82,7 @@ type parsedData struct {
 			Amount   string
 			Decimals uint8
 		}
+		Extensions    Extensions
 		UnixTimestamp int64
 	}
 }
@@ -108,7 +110,9 @@ func (r *accountReply) read(address string) (Account, error) {
 		return a, nil
 	}
 
-	switch data := r.parsed(); {
+	data := r.parsed()
+	a.Extensions = data.Info.Extensions
+	switch {
 	case data.Type == "mint" && data.Info.Decimals != nil:
 		a.Kind = Mint
 		a.Decimals = int32(*data.Info.Decimals)

@@ -37,6 +37,8 @@ type Transaction struct {
 	Changes []Change
 	// Balances are by account. Every account that it names has one of SOL.
 	Balances []Balance
+	// EndsWithRepeat says that its last two instructions call one program with the same accounts.
+	EndsWithRepeat bool
 }
 
 // A Balance is what one account held of one asset before and after a transaction, in base units.
@@ -121,10 +123,25 @@ type transactionReply struct {
 	Transaction struct {
 		Signatures []string
 		Message    struct {
-			AccountKeys []string
-			Header      struct{ NumRequiredSignatures int }
+			AccountKeys  []string
+			Instructions []instruction
+			Header       struct{ NumRequiredSignatures int }
 		}
 	}
+}
+
+type instruction struct {
+	ProgramIDIndex int
+	Accounts       []int
+}
+
+func endsWithRepeat(instructions []instruction) bool {
+	n := len(instructions)
+	if n < 2 {
+		return false
+	}
+	a, b := instructions[n-2], instructions[n-1]
+	return a.ProgramIDIndex == b.ProgramIDIndex && slices.Equal(a.Accounts, b.Accounts)
 }
 
 type tokenBalance struct {
@@ -155,6 +172,8 @@ func (r *transactionReply) read(signature string) (*Transaction, error) {
 		Failed:    failed(meta.Err),
 		Fee:       meta.Fee,
 		Signers:   slices.Clone(message.AccountKeys[:signers]),
+
+		EndsWithRepeat: endsWithRepeat(message.Instructions),
 	}
 	err := r.readBalances(tx)
 	if tx.Failed { // It paid nobody, even if its balances cannot be read.
