@@ -41,7 +41,9 @@ type PlannedTransfer struct {
 type AssetNeeds struct {
 	Mint string // "SOL", or a token's address
 	// Owed is for the recipients. Fees are Knot's and, for SOL, the network's fees and
-	// the rent of new token accounts. The wallet must also keep its own rent minimum of SOL.
+	// the rent of new token accounts. Together they pay every row, in any order, if the
+	// wallet also keeps its own rent minimum of SOL. A token's Fees can include a base
+	// unit that is not spent, as Knot's check of the balance can need one.
 	Owed, Fees, Balance decimal.Decimal
 }
 
@@ -67,7 +69,7 @@ func (p *Plan) Err() error {
 
 // rowNeeds is what one row needs, and what the wallet held when it was read.
 type rowNeeds struct {
-	to, mint     string
+	transfer     *chaincheck.Transfer
 	cost         chaincheck.Cost
 	rent         chaincheck.Rent
 	opensAccount bool
@@ -92,47 +94,21 @@ func policyViolation(format string, args ...any) error {
 // planOf adds up what the rows need, and compares it with the wallet's balances and its daily limit.
 func planOf(rows []previewRow, policy *Policy) *Plan {
 	plan := &Plan{Transfers: make([]PlannedTransfer, len(rows))}
-	place := map[string]int{} // of each mint in plan.Assets
-	add := func(mint string, owed, fees, balance decimal.Decimal) {
-		if _, ok := place[mint]; !ok {
-			place[mint] = len(plan.Assets)
-			plan.Assets = append(plan.Assets, AssetNeeds{Mint: mint, Balance: balance})
-		}
-		a := &plan.Assets[place[mint]]
-		a.Owed = a.Owed.Add(owed)
-		a.Fees = a.Fees.Add(fees)
-	}
-	opened := map[[2]string]bool{} // Only a recipient's first payment opens their token account.
-	var walletRent decimal.Decimal
+	var owed []*rowNeeds
 	for i, row := range rows {
 		if row.problem != nil {
 			row.Err = newError(row.id, row.outcome, row.problem)
 		}
-		plan.Transfers[i] = row.PlannedTransfer
-		n := row.owed
-		if n == nil {
-			continue
+		if plan.Transfers[i] = row.PlannedTransfer; row.owed != nil {
+			owed = append(owed, row.owed)
 		}
-		network := n.cost.Network
-		if n.opensAccount && opened[[2]string{n.to, n.mint}] {
-			network = network.Sub(n.rent.TokenAccount)
-		}
-		opened[[2]string{n.to, n.mint}] = true
-		walletRent = n.rent.Wallet
-		add(solana.Native, decimal.Zero, network, n.funds.SOL)
-		add(n.mint, n.cost.Amount, n.cost.Fee, n.funds.Token)
 	}
+	countEachRentOnce(owed)
+	plan.Assets = assetNeedsOf(owed)
 
 	var dollars decimal.Decimal
 	for _, a := range plan.Assets {
-		needed := a.Owed.Add(a.Fees)
-		if a.Mint == solana.Native {
-			needed = needed.Add(walletRent)
-		}
-		if a.Balance.LessThan(needed) {
-			plan.problems = cause.Both(plan.problems, chaincheck.InsufficientFunds("the wallet has %s %s, and the batch needs %s with fees",
-				amount.Format(a.Balance), knot.SymbolOf(a.Mint), amount.FormatCents(needed)))
-		}
+		plan.problems = cause.Both(plan.problems, a.shortfall(owed))
 		if knot.IsDollar(a.Mint) {
 			dollars = dollars.Add(a.Owed)
 		}
@@ -142,4 +118,79 @@ func planOf(rows []previewRow, policy *Policy) *Plan {
 			amount.FormatCents(dollars), amount.FormatCents(policy.DailyLimitUSD)))
 	}
 	return plan
+}
+
+// countEachRentOnce takes the rent of a recipient's new token account off all of their rows but the first, which opens it.
+func countEachRentOnce(rows []*rowNeeds) {
+	opened := map[[2]string]bool{}
+	for _, n := range rows {
+		account := [2]string{n.transfer.To, n.transfer.Mint}
+		if n.opensAccount && opened[account] {
+			n.cost.Network = n.cost.Network.Sub(n.rent.TokenAccount)
+		}
+		opened[account] = true
+	}
+}
+
+// assetNeedsOf adds up the rows by asset, with SOL first.
+func assetNeedsOf(rows []*rowNeeds) (assets []AssetNeeds) {
+	place := map[string]int{} // of each mint in assets
+	add := func(mint string, owed, fees, balance decimal.Decimal) {
+		if _, ok := place[mint]; !ok {
+			place[mint] = len(assets)
+			assets = append(assets, AssetNeeds{Mint: mint, Balance: balance})
+		}
+		a := &assets[place[mint]]
+		a.Owed = a.Owed.Add(owed)
+		a.Fees = a.Fees.Add(fees)
+	}
+	spare := map[string]decimal.Decimal{} // by mint. Any row may be the last, so the most that one needs counts
+	for _, n := range rows {
+		mint := n.transfer.Mint
+		add(solana.Native, decimal.Zero, n.cost.Network, n.funds.SOL)
+		add(mint, n.cost.Amount, n.cost.Fee, n.funds.Token)
+		spare[mint] = decimal.Max(spare[mint], n.spare())
+	}
+	for i, a := range assets {
+		assets[i].Fees = a.Fees.Add(spare[a.Mint])
+	}
+	return assets
+}
+
+// spare returns how much more of its token the wallet must hold than the row spends. For SOL, the wallet's rent minimum covers that.
+func (n *rowNeeds) spare() decimal.Decimal {
+	t := n.transfer
+	if t.Mint == solana.Native {
+		return decimal.Zero
+	}
+	return knot.LeastBalance(t.Amount, t.Mint, t.Decimals).Sub(n.cost.Amount).Sub(n.cost.Fee)
+}
+
+// shortfall returns the refusal that some row would get for a lack of the asset, or nil.
+func (a AssetNeeds) shortfall(rows []*rowNeeds) error {
+	needed := a.Owed.Add(a.Fees)
+	if a.Mint == solana.Native {
+		if a.Balance.Equal(needed) && maySpendAllSOL(rows) {
+			return nil
+		}
+		needed = needed.Add(rows[0].rent.Wallet)
+	}
+	if a.Balance.GreaterThanOrEqual(needed) {
+		return nil
+	}
+	return chaincheck.InsufficientFunds("the wallet has %s %s, and the batch needs %s with fees",
+		amount.Format(a.Balance), knot.SymbolOf(a.Mint), amount.FormatCents(needed))
+}
+
+// maySpendAllSOL reports whether the rows, in any order, can leave the wallet exactly no SOL, which the chain allows.
+func maySpendAllSOL(rows []*rowNeeds) bool {
+	for _, n := range rows {
+		if n.transfer.Mint == solana.Native { // Knot keeps some back.
+			return false
+		}
+		if len(rows) > 1 && n.cost.Network.LessThan(n.rent.Wallet) { // If it is last, the row before it leaves too little.
+			return false
+		}
+	}
+	return true
 }

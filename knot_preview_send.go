@@ -20,7 +20,7 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 		return err
 	}
 	t := snapshot.Transfer
-	needs := &rowNeeds{to: t.To, mint: t.Mint, cost: snapshot.Cost(rent), rent: rent, opensAccount: snapshot.OpensAccount(), funds: snapshot.Funds()}
+	needs := &rowNeeds{transfer: t, cost: snapshot.Cost(rent), rent: rent, opensAccount: snapshot.OpensAccount(), funds: snapshot.Funds()}
 	row.Fee = needs.cost.Fee
 
 	if s.outcome == NotExecuted {

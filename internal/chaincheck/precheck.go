@@ -47,10 +47,23 @@ func (c *Chain) RentFor(ctx context.Context, s *Snapshot) (rent Rent, err error)
 	if rent.Wallet, err = minimum(0); err != nil || !s.OpensAccount() {
 		return rent, err
 	}
-	// A token's accounts all have one size, which under Token-2022 depends on the mint.
-	const classicSize = 165
-	rent.TokenAccount, err = minimum(max(s.source.Size, classicSize))
+	rent.TokenAccount, err = minimum(s.tokenAccountSize())
 	return rent, err
+}
+
+// tokenAccountSize returns the size of the token's accounts, which under Token-2022 depends on the mint.
+func (s *Snapshot) tokenAccountSize() uint64 {
+	const (
+		classic = 165
+		largest = 195 // with every extension that a mint can require of its accounts
+	)
+	switch {
+	case s.mint.Program == solana.TokenProgram:
+		return classic
+	case s.source.Kind != solana.TokenAccount: // The wallet has none to measure yet.
+		return largest
+	}
+	return max(s.source.Size, classic)
 }
 
 // OpensAccount reports whether the transfer must create the recipient's token account.
@@ -176,10 +189,10 @@ func (s *Snapshot) CheckFunds(funds Funds, rent Rent) (send string, err error) {
 	}
 
 	// With too little for its fee, Knot would take the fee out of the amount.
-	send, needed := knot.AmountWithFeeOnTop(t.Amount, t.Mint, t.Decimals, held)
-	switch asset := knot.SymbolOf(t.Mint); {
+	switch send = knot.AmountWithFeeOnTop(t.Amount, t.Mint, t.Decimals, held); {
 	case send == "":
-		return "", InsufficientFunds("the wallet has %s %s, and this transfer needs %s with Knot's fee", amount.Format(held), asset, amount.FormatCents(needed))
+		return "", InsufficientFunds("the wallet has %s %s, and this transfer needs %s with Knot's fee",
+			amount.Format(held), knot.SymbolOf(t.Mint), amount.FormatCents(knot.LeastBalance(t.Amount, t.Mint, t.Decimals)))
 	case solLeft.IsZero() || solLeft.GreaterThanOrEqual(rent.Wallet):
 		return send, nil
 	case t.Mint == solana.Native:

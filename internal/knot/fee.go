@@ -57,27 +57,42 @@ func ExactAmount(wanted decimal.Decimal, decimals int32) (float64, error) {
 	return 0, cause.Invalidf("Amount %s: it has too many digits for Knot, which counts in floats, to pay exactly", text)
 }
 
-// AmountWithFeeOnTop returns the number to send so that Knot, with balance in the wallet,
-// delivers exactly wanted and adds its fee. If there is none, it returns "" and the
-// balance that is needed. wanted has passed [ExactAmount].
-func AmountWithFeeOnTop(wanted decimal.Decimal, mint string, decimals int32, balance decimal.Decimal) (send string, needed decimal.Decimal) {
-	flat, reserve := feeTerms(mint)
-	needed = wanted.Add(Fee(wanted, mint)).Add(reserve).RoundCeil(decimals)
-	if balance.LessThan(needed) {
-		return "", needed
+// AmountWithFeeOnTop returns the number to send so that Knot, with balance in the wallet, delivers
+// exactly wanted and adds its fee. If there is none, it returns "". wanted has passed [ExactAmount].
+func AmountWithFeeOnTop(wanted decimal.Decimal, mint string, decimals int32, balance decimal.Decimal) string {
+	if needed := costWithReserve(wanted, mint); balance.LessThan(needed) {
+		return ""
 	}
 	// With exactly enough, Knot's sum can come out a little too high. A slightly lower number may deliver the same.
+	flat, reserve := feeTerms(mint)
 	f, _ := ExactAmount(wanted, decimals)
 	for range 4 {
 		fee := float64(f*0.01) + toFloat(flat)
 		if toFloat(balance) >= f+fee+toFloat(reserve) {
-			return strconv.FormatFloat(f, 'f', -1, 64), needed
+			return strconv.FormatFloat(f, 'f', -1, 64)
 		}
 		if f = math.Nextafter(f, 0); !delivers(f, wanted, decimals) {
 			break
 		}
 	}
-	return "", balance.Add(decimal.New(1, -decimals))
+	return ""
+}
+
+// LeastBalance returns the balance from which [AmountWithFeeOnTop] has a number. It can
+// be a base unit more than is then spent, as Knot compares floats and does not round its fee first.
+func LeastBalance(wanted decimal.Decimal, mint string, decimals int32) decimal.Decimal {
+	balance := costWithReserve(wanted, mint).RoundCeil(decimals)
+	// The step doubles, because with many decimals a float's error is many base units.
+	for step := decimal.New(1, -decimals); AmountWithFeeOnTop(wanted, mint, decimals, balance) == ""; step = step.Add(step) {
+		balance = balance.Add(step)
+	}
+	return balance
+}
+
+// costWithReserve returns what Knot compares the balance with, but for the errors of its floats.
+func costWithReserve(wanted decimal.Decimal, mint string) decimal.Decimal {
+	_, reserve := feeTerms(mint)
+	return wanted.Add(Fee(wanted, mint)).Add(reserve)
 }
 
 func toFloat(d decimal.Decimal) float64 {

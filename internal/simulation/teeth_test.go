@@ -141,7 +141,7 @@ var rules = []rule{
 	},
 	{
 		"the funds must cover Knot's fee", paidShort, "lowFunds,sameAmounts",
-		"internal/knot/fee.go", "\tif balance.LessThan(needed) {", "\tif balance.LessThan(needed) {\nbalance = needed\n}\nif false {",
+		"internal/knot/fee.go", "balance.LessThan(needed) {", "balance.LessThan(needed) {\nbalance = needed.Add(needed)\n}\nif false {",
 	},
 	{
 		"transfers in flight count against the funds", paidShort, "lowFunds,sameAmounts",
