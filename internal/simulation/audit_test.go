@@ -136,7 +136,7 @@ func (a *audit) checkAmount(p *payment) {
 	case po.trade:
 	case p.To != po.address || p.Amount.GreaterThan(po.amount):
 		a.fail("paid wrongly: payout-%s made %+v", po.id, p.Payment)
-	case !p.Amount.Equal(a.arrives(po)) && !a.excusesShortPayment(p):
+	case !p.Amount.Equal(po.amount) && !a.excusesWithholding(p) && !a.excusesShortPayment(p):
 		a.fail("paid short: payout-%s paid %v at %v", po.id, p.Amount, a.at(p.Time))
 	case p.DivertedTo != "" && p.send.knownReassigned:
 		a.fail("paid wrongly: payout-%s was sent at %v, into an account that was known to have another owner", po.id, a.at(p.send.time))

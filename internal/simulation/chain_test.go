@@ -23,6 +23,7 @@ import (
 type chainState struct {
 	disturbed    map[string]*incident // by the owner whose USDC account is reassigned or frozen now
 	reassignedAt map[string]time.Time
+	feeSince     time.Time       // when PYUSD was given the transfer fee that it has now; zero if it has none
 	refused      map[string]bool // the requests that have met the backend with a gap
 	blindSpots   []blindSpot
 	depositAfter int // a deposit waits for the payment that follows this many
@@ -59,14 +60,6 @@ func costOf(amount decimal.Decimal, mint string) decimal.Decimal {
 	return amount.Add(amount.Shift(-2)).Add(flat)
 }
 
-// arrives returns what the recipient's account gets of a payout that Knot pays in full.
-func (p *plan) arrives(po *payout) decimal.Decimal {
-	if p.transferFee && po.mint == "PYUSD" {
-		return po.amount.Sub(po.amount.Shift(-2))
-	}
-	return po.amount
-}
-
 func (w *world) setUpChain() {
 	w.chainState = chainState{disturbed: map[string]*incident{}, reassignedAt: map[string]time.Time{}, refused: map[string]bool{}, depositAfter: -1}
 	if w.lowFunds {
@@ -77,9 +70,6 @@ func (w *world) setUpChain() {
 	}
 	if w.noSOL {
 		w.box.Knot.SetBalance("", decimal.New(1, -3))
-	}
-	if w.transferFee {
-		w.box.Solana.SetTransferFee("PYUSD", 100, decimal.New(1, 0))
 	}
 	// With these accounts open, a payment costs no rent, and names only the recipient's token account.
 	for _, po := range w.payouts {
@@ -100,10 +90,12 @@ func (w *world) topUp(payouts int) {
 
 // beforeSend applies the hazards that are tied to a payout's send. The caller holds w.mu.
 func (w *world) beforeSend(po *payout) {
-	if in := po.atFirstSend; in != nil && po.sent == 0 {
-		if owner := po.address; w.beginDisturbance(owner, in) {
-			w.background.Go(func() { w.endDisturbance(owner, in) })
-		}
+	switch in := po.atFirstSend; {
+	case in == nil, po.sent > 0:
+	case in.kind == feeRaised:
+		w.raiseFee(in)
+	case w.beginDisturbance(po.address, in):
+		w.background.Go(func() { w.endDisturbance(po.address, in) })
 	}
 	if w.deposit == noDeposit || po.trade || po.mint == "SOL" && w.deposit == cancelsToken {
 		return
@@ -121,6 +113,24 @@ func (w *world) beforeSend(po *payout) {
 	default:
 		w.box.Solana.DepositWithNextPayment(funder, sandboxMint(po.mint), decimal.New(7, -6))
 	}
+}
+
+// raiseFee makes PYUSD withhold a hundredth of each transfer, or all of it, until the incident ends. The caller holds w.mu.
+func (w *world) raiseFee(in *incident) {
+	if !w.feeSince.IsZero() {
+		return
+	}
+	basisPoints := []int{100, 10_000}[in.n%2]
+	w.feeSince = time.Now()
+	w.logLocked("%s of %d basis points for %v", in.kind, basisPoints, in.lasts)
+	w.box.Solana.SetTransferFee("PYUSD", basisPoints, decimal.New(100, 0))
+	w.background.Go(func() {
+		time.Sleep(in.lasts)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.feeSince = time.Time{}
+		w.box.Solana.SetTransferFee("PYUSD", 0, decimal.Zero)
+	})
 }
 
 // disturbAccount reassigns or freezes a USDC account, and undoes that when the incident ends.

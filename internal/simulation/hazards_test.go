@@ -15,7 +15,7 @@ type hazards struct {
 	badHistory   bool        // the node's history is wrong at times, with no error
 	deposit      depositKind // what arrives in the slot of each payment
 	badAccounts  bool        // token accounts are reassigned or frozen for a time
-	transferFee  bool        // PYUSD withholds part of each transfer
+	transferFee  bool        // PYUSD is given a transfer fee for a time
 	lowFunds     bool
 	fundedFor    int  // with lowFunds, how many large payouts of each asset the wallet covers at first
 	noSOL        bool // with lowFunds, the wallet cannot even pay for a new token account
@@ -45,6 +45,7 @@ const (
 	accountReassigned incidentKind = "a recipient's token account is reassigned"
 	accountFrozen     incidentKind = "a recipient's token account is frozen"
 	walletFrozen      incidentKind = "the wallet's token account is frozen"
+	feeRaised         incidentKind = "PYUSD withholds a transfer fee"
 	topUp             incidentKind = "the wallet is topped up"
 	journalLost       incidentKind = "journal lost"
 	journalRolledBack incidentKind = "journal rolled back"
@@ -73,7 +74,7 @@ func (p *plan) allowsTrades() bool { return !p.rollbacks && p.deposit != cancels
 
 // allowsBatches reports whether the audit can judge a batch's rows. It cannot tell which row a read of the node was for.
 func (p *plan) allowsBatches() bool {
-	return p.mode == trust || p.mode == chain && !p.rollbacks && !p.lowFunds && !p.badAccounts
+	return p.mode == trust || p.mode == chain && !p.rollbacks && !p.lowFunds && !p.badAccounts && !p.transferFee
 }
 
 // catchesWrongResolutions reports whether the client always has the evidence to refuse a person's wrong guess.
@@ -88,6 +89,10 @@ func (p *plan) addPayoutHazards(rng random, po *payout) {
 	if p.badAccounts && po.mint == "USDC" && !po.trade && rng.chance(0.3) {
 		in := p.incident(rng, accountReassigned, accountReassigned, accountFrozen)
 		po.atFirstSend = &in
+	}
+	if p.transferFee && !po.trade && rng.chance(0.5) {
+		po.mint = "PYUSD"
+		po.atFirstSend = new(p.incident(rng, feeRaised))
 	}
 }
 
@@ -123,6 +128,7 @@ func (p *plan) hasTraits(t *testing.T, list string) bool {
 		"cancelsSOL":     p.deposit == cancelsSOL,
 		"cancelsToken":   p.deposit == cancelsToken,
 		"badAccounts":    p.badAccounts,
+		"transferFee":    p.transferFee,
 		"lowFunds":       p.lowFunds,
 		"sameAmounts":    p.sameAmounts,
 		"fastBlocks":     p.blockTime < 100*time.Millisecond,

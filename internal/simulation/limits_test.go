@@ -107,6 +107,14 @@ func refusedByACheck(err error) bool {
 	return ok && (errors.Is(e, payonce.ErrInvalid) || e.Code == "INSUFFICIENT_FUNDS" && e.HTTPStatus == 0)
 }
 
+// excusesWithholding reports whether a payment lost exactly a transfer fee that was raised after its checks.
+func (a *audit) excusesWithholding(p *payment) bool {
+	if !a.transferFee || p.payout.mint != "PYUSD" || p.send.knownFee {
+		return false
+	}
+	return p.Amount.IsZero() || p.Amount.Equal(p.payout.amount.Sub(p.payout.amount.Shift(-2)))
+}
+
 // reservationLife is how long a client counts a transfer in doubt against the funds, after its call has ended.
 const reservationLife = 5 * time.Minute
 

@@ -23,6 +23,8 @@ type send struct {
 	forgotten   time.Time // when the journal lost that version, if it has
 	// knownReassigned says that the recipient's account had another owner, in the state that the call read and ever since.
 	knownReassigned bool
+	// knownFee says the same of PYUSD's transfer fee.
+	knownFee bool
 }
 
 // A commit is the write that puts a record in doubt before a send, which may then never leave.
@@ -123,6 +125,7 @@ func (w *world) addSend(r *report, key string) {
 	if since, ok := w.reassignedAt[r.payout.address]; ok && !w.badNode {
 		s.knownReassigned = r.accountRead.time.Sub(since) >= finalityBlocks*w.blockTime
 	}
+	s.knownFee = !w.feeSince.IsZero() && w.feeSince.Before(r.accountRead.time)
 	w.sends = append(w.sends, s)
 	if w.rolledBack {
 		w.markForgottenSends("payout-" + r.payout.id)

@@ -152,6 +152,14 @@ var rules = []rule{
 		"internal/chaincheck/precheck.go", "account.Owner != t.To", "false",
 	},
 	{
+		"a token's transfer fee is refused", paidShort, "transferFee",
+		"internal/chaincheck/precheck.go", "token.TransferFee(s.Slot); ok", "token.TransferFee(s.Slot); ok && false",
+	},
+	{
+		"a payment that a fee took whole is a look-alike", brokenPromise, "transferFee,rollbacks",
+		"internal/chaincheck/match.go", "withheld.GreaterThan(leastSent)", "withheld.GreaterThan(leastSent) && false",
+	},
+	{
 		"a Transport's key comes from the record", brokenPromise, "Transport",
 		"style.go", "return firstKey(id), nil", `return RandomKey("x"), nil`,
 	},
