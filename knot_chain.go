@@ -42,7 +42,17 @@ func chainTerms(s *state) terms {
 	if s.payload.operation == knot.OpTransfer {
 		t.lane = s.account.cluster + " " + s.account.wallet + " " + s.payload.value(fieldTo)
 	}
+	// For the same reason it has one withdrawal or claim whose proceeds can still land.
+	if knot.PaysWallet(s.payload.operation) && s.chain.progress.LastSlot == 0 {
+		t.lane = s.account.cluster + " " + s.account.wallet + " proceeds"
+	}
 	return t
+}
+
+// isUnconfirmedLiquidity reports whether a record is a liquidity call that the chain check has yet to settle.
+func isUnconfirmedLiquidity(s *state) bool {
+	isChecked := s.account.mode == modeChain && knot.IsLiquidity(s.payload.operation)
+	return isChecked && !s.outcome.settled()
 }
 
 // A chainProvider pays through Knot and believes only the chain. It never sends
@@ -183,6 +193,9 @@ func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req requ
 		}
 		s.chain.progress, err = p.chain.OpenTrade(ctx, s.account.wallet)
 		found.part = s.chain
+	case knot.OpRemoveLiquidity, knot.OpClaimRewards:
+		s.chain.progress, err = p.chain.OpenProceeds(ctx, p.poller, s.account.wallet)
+		found.part = s.chain
 	}
 	return req, found, err
 }
@@ -215,7 +228,11 @@ func (p *chainProvider) prepareTransfer(ctx context.Context, s state, o order) (
 
 // readAccounts reads the accounts of a transfer, and refuses one that Knot could not pay as it is written.
 func (p *chainProvider) readAccounts(ctx context.Context, s state) (*chaincheck.Snapshot, error) {
-	snapshot, err := p.chain.Snapshot(ctx, *chainRecord(s).Transfer)
+	t := chainRecord(s).Transfer
+	if t == nil {
+		return nil, errors.New("only a transfer can be searched for")
+	}
+	snapshot, err := p.chain.Snapshot(ctx, *t)
 	if err != nil {
 		return nil, err
 	}
@@ -223,10 +240,10 @@ func (p *chainProvider) readAccounts(ctx context.Context, s state) (*chaincheck.
 }
 
 // readReply believes an error only if it is one that Knot gives before signing,
-// and believes a signature only once the chain check has seen it.
+// and believes a 2xx only once the chain check has seen what it reports.
 func (p *chainProvider) readReply(s state, a *attempt) finding {
 	found := finding{keySpent: a.Status/100 == 2} // Knot caches every 2xx.
-	var accepted result
+	var accepted verdict
 	switch readKnotError(a); a.ending {
 	case EndingRefused, EndingServerError:
 		a.garbled = a.garbled || !knot.IsOwnError(a.Body)
@@ -238,32 +255,38 @@ func (p *chainProvider) readReply(s state, a *attempt) finding {
 			return found
 		}
 		found.verdict = &v
-		accepted = v.result
-		a.unconfirmed = v.outcome == Pending
+		accepted = v
+		a.unconfirmed = true
 	}
 	needsCheck := a.mayHavePaid || a.unconfirmed
 	if needsCheck && a.answered() {
 		progress := s.chain.progress
 		progress.Quiet = time.Now().UTC()
-		progress.Signature = accepted.reference
-		progress.Foreign = accepted.replayed
+		progress.Signature = nameOfReply(s, accepted)
+		progress.Foreign = accepted.result.replayed
 		found.part = s.chain.withProgress(progress)
 	}
 	return found
 }
 
-// readAccepted reads a 2xx, which is Pending if it has a signature to check.
+// readAccepted reads a 2xx, which is Pending if it can be checked.
 // Beside an error, the verdict still says whether the reply came from Knot's cache.
 func readAccepted(operation string, a *attempt) (verdict, error) {
 	reply, err := knot.ReadReply(operation, &a.Exchange)
 	switch {
 	case err != nil:
-	case !knot.HasSignature(operation):
-		return verdict{outcome: Succeeded, result: resultOfReply(reply)}, nil
-	case solana.IsSignature(reply.Reference):
+	case knot.IsLiquidity(operation), solana.IsSignature(reply.Reference):
 		return verdict{outcome: Pending, result: resultOfReply(reply)}, nil
 	default:
 		err = errors.New("its signature is malformed")
 	}
 	return verdict{outcome: Unknown, result: result{replayed: reply.Replayed}}, err
+}
+
+// nameOfReply returns what the check knows a 2xx by: its signature, or its position's id. It is empty if the reply cannot be used.
+func nameOfReply(s state, accepted verdict) string {
+	if accepted.outcome != Pending {
+		return ""
+	}
+	return cmp.Or(accepted.result.reference, s.payload.value(fieldPosition))
 }

@@ -65,6 +65,8 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 	case next.Verdict == chaincheck.Paid:
 		p.chain.Landed(s.id, next.Payment.Slot)
 		found.verdict = &verdict{outcome: Succeeded, result: resultOfPayment(s, next.Payment), event: Event{Why: next.Why}}
+	case next.Verdict == chaincheck.Confirmed:
+		found.verdict = &verdict{outcome: Succeeded, result: s.result, event: Event{Why: next.Why}}
 	case next.Verdict == chaincheck.Unpaid && p.remembersLaterSend(s):
 		// The proof is for an earlier send. It is made again once the later one is final, or cannot land.
 		err = p.awaitForgottenSend(ctx, s)
@@ -72,10 +74,10 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 	case next.Verdict == chaincheck.Unpaid:
 		p.chain.EndSend(s.id, true)
 		found.verdict = &verdict{outcome: NotExecuted, event: Event{Why: next.Why}}
-	case next.Verdict == chaincheck.Replied && cached.outcome != Unknown:
+	case next.Verdict == chaincheck.Replied && cached.outcome == Pending:
 		cached.event.Why = "Knot has kept a reply under the key"
 		found.verdict = &cached
-		found.more = cached.outcome == Pending
+		found.more = true
 	case next.Verdict == chaincheck.Replied, next.Verdict == chaincheck.Progressed:
 		found.more = true
 	case cause.IsManual(err) && s.outcome == Pending:
@@ -104,6 +106,9 @@ func chainRecord(s state) chaincheck.Record {
 		LastSent:  s.lastSent,
 		Progress:  s.chain.progress,
 	}
+	if knot.IsLiquidity(s.payload.operation) {
+		r.Report = knot.ReadReport(s.payload.operation, s.figures)
+	}
 	if s.payload.operation == knot.OpTransfer {
 		r.Transfer = &chaincheck.Transfer{
 			Wallet:   s.account.wallet,
@@ -127,6 +132,10 @@ func resultOfPayment(s state, tx *solana.Transaction) result {
 	t := chainRecord(s).Transfer
 	if t == nil {
 		r.networkCost = amount.Format(chaincheck.NetworkFee(tx, s.account.wallet))
+		if s.payload.operation == knot.OpTrade {
+			bought := s.payload.value(fieldTo)
+			r.figures = knot.WithOutput(r.figures, chaincheck.TradeOutput(tx, s.account.wallet, bought), bought)
+		}
 		return r
 	}
 	r.fee = amount.Format(t.KnotFee(tx))
@@ -172,7 +181,7 @@ func (p *chainProvider) probeKey(ctx context.Context, s state, key string) (chai
 		return chaincheck.Key{}, verdict{}, fmt.Errorf("probing the key: %w", err)
 	}
 	cached.result.replayed = true
-	return chaincheck.Key{Replied: true, Signature: cached.result.reference, Final: cached.outcome == Succeeded}, cached, nil
+	return chaincheck.Key{Replied: true, Signature: nameOfReply(s, cached)}, cached, nil
 }
 
 // verifyResolution waits until nothing more can land, whatever the resolution says.
@@ -188,7 +197,8 @@ func (p *chainProvider) verifyResolution(ctx context.Context, s state, r Resolut
 	if r.Outcome == Succeeded {
 		claim = chaincheck.ClaimPaid
 		accepted, err = p.verifyReference(ctx, s, r)
-		nothingElseCanLand := s.payload.operation != knot.OpTransfer || r.Reference == s.chain.progress.Signature
+		isKnotsTransaction := solana.IsSignature(r.Reference) && r.Reference == s.chain.progress.Signature
+		nothingElseCanLand := s.terms().lane == "" || isKnotsTransaction
 		if err == nil && nothingElseCanLand {
 			return accepted, nil
 		}
@@ -246,7 +256,7 @@ func (p *chainProvider) verifyReference(ctx context.Context, s state, r Resoluti
 
 // verifyPosition accepts a position's id as the reference of a liquidity call.
 func verifyPosition(s state, r Resolution) (finding, error) {
-	if knot.HasSignature(s.payload.operation) {
+	if !knot.IsLiquidity(s.payload.operation) {
 		return finding{}, cause.Invalidf("Reference %s: it is not a 64-byte base58 signature", text.Quote(r.Reference))
 	}
 	id, err := parsePositionID(r.Reference)
@@ -271,7 +281,7 @@ func (p *chainProvider) historyCovers(ctx context.Context, s state) (bool, error
 	case first <= s.chain.progress.Slot && !s.chain.progress.Foreign:
 		return true, nil
 	}
-	// A liquidity call notes no slot, and a reply that Knot replayed can be a day old.
+	// A deposit notes no slot, and a reply that Knot replayed can be a day old.
 	earliest := s.firstSent.Add(-chaincheck.MarginBefore)
 	if s.chain.progress.Foreign {
 		earliest = earliest.Add(-knot.KeyLife)

@@ -178,7 +178,7 @@ func mayHaveSpentUnsigned(s state) bool {
 	case s.isHeld(), s.needsPerson: // Nothing shows whose a matching payment is.
 		return false
 	}
-	return s.outcome == Unknown && s.reference == ""
+	return !solana.IsSignature(s.reference)
 }
 
 // isOwnWallet reports whether a record is of the wallet that is being reconciled.

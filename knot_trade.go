@@ -26,7 +26,8 @@ type TradeRequest struct {
 	SlippageBps int
 }
 
-// A TradeReceipt is what is known of a trade. Its figures are Knot's own.
+// A TradeReceipt is what is known of a trade. Its figures are Knot's own, but once
+// it has Succeeded with SolanaRPC, OutputAmount is what its transaction gave the wallet.
 type TradeReceipt struct {
 	Signature, ExplorerURL    string
 	InputMint, OutputMint     string
@@ -50,7 +51,7 @@ func (k *Knot) Trade(ctx context.Context, req TradeRequest) (*TradeReceipt, erro
 	}
 	value, amountErr := amount.Check("Amount", req.Amount)
 	slippage := cmp.Or(req.SlippageBps, 50)
-	fields := []Field{{"From", from}, {"To", to}, {"Amount", value}, {"SlippageBps", strconv.Itoa(slippage)}}
+	fields := []Field{{"From", from}, {fieldTo, to}, {"Amount", value}, {"SlippageBps", strconv.Itoa(slippage)}}
 	o := order{
 		record:  req.Record,
 		payload: payload{operation: knot.OpTrade, fields: fields},
@@ -123,7 +124,7 @@ const (
 	StrategyBidAsk Strategy = "bidAsk"
 )
 
-// A Deposit is Knot's report of a new position.
+// A Deposit is Knot's report of a new position. Beside an error it is no proof that one exists.
 type Deposit struct {
 	PositionID, PoolAddress, PositionPubkey string
 	Strategy                                Strategy
@@ -137,8 +138,9 @@ type Deposit struct {
 }
 
 // AddLiquidity opens a record's position at most once, and returns as
-// [Knot.Transfer] does. Knot names no signature, so its reply is believed. With
-// SolanaRPC, a call that stays in doubt is Unknown until a person resolves it.
+// [Knot.Transfer] does. With SolanaRPC it is Pending until the finalized chain shows
+// the position. If it never does, or Knot's reply is lost for good, the call is Unknown
+// until a person resolves it, and the error says how to recover the deposit.
 func (k *Knot) AddLiquidity(ctx context.Context, req AddLiquidityRequest) (*Deposit, error) {
 	pool, poolErr := parseAddress("Pool", req.Pool)
 	x, xErr := amountOrZero("AmountX", &req.AmountX)
@@ -188,7 +190,7 @@ type RemoveLiquidityRequest struct {
 	Percentage int // of what is left, from 1 to 100. Zero is refused, not taken for all
 }
 
-// A Withdrawal is Knot's report of liquidity taken out.
+// A Withdrawal is Knot's report of liquidity taken out. Beside an error it is no proof that anything arrived.
 type Withdrawal struct {
 	PositionID, PoolAddress          string
 	PercentageRemoved                int
@@ -201,6 +203,8 @@ type Withdrawal struct {
 }
 
 // RemoveLiquidity makes a record's withdrawal at most once, on the terms of [Knot.AddLiquidity].
+// With SolanaRPC the chain must show that the amounts in Knot's reply have reached the
+// wallet, and a wallet's withdrawals and claims are made one at a time.
 func (k *Knot) RemoveLiquidity(ctx context.Context, req RemoveLiquidityRequest) (*Withdrawal, error) {
 	id, idErr := parsePositionID(req.PositionID)
 	s, err := k.client.pay(ctx, order{
@@ -223,7 +227,7 @@ type ClaimRewardsRequest struct {
 	PositionID string
 }
 
-// Rewards are Knot's report of a claim.
+// Rewards are Knot's report of a claim. Beside an error they are no proof that anything arrived.
 type Rewards struct {
 	PositionID                 string
 	FeeX, FeeY                 decimal.Decimal // earned
@@ -235,7 +239,7 @@ type Rewards struct {
 	Replayed bool
 }
 
-// ClaimRewards makes a record's claim at most once, on the terms of [Knot.AddLiquidity].
+// ClaimRewards makes a record's claim at most once, on the terms of [Knot.RemoveLiquidity].
 func (k *Knot) ClaimRewards(ctx context.Context, req ClaimRewardsRequest) (*Rewards, error) {
 	id, idErr := parsePositionID(req.PositionID)
 	s, err := k.client.pay(ctx, order{

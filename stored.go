@@ -59,6 +59,9 @@ type storedEntry struct {
 	HeldBy      []storedLookAlike    `json:"held_by,omitempty" format:"2"`
 	KeyAsked    bool                 `json:"key_asked,omitempty" format:"2"`
 	Dismissed   []string             `json:"dismissed,omitempty" format:"1"`
+	// Unconfirmed marks an unsettled liquidity call with SolanaRPC. An older release would
+	// believe Knot's reply, drop the lane, or take a position's id for a signature that never landed.
+	Unconfirmed bool `json:"unconfirmed,omitempty" format:"3"`
 
 	Note    string  `json:"note,omitempty" format:"1"`
 	Stuck   bool    `json:"stuck,omitempty" format:"1"`
@@ -77,6 +80,7 @@ type storedProgress struct {
 	Foreign   bool      `json:"foreign,omitempty" format:"1"`
 	Quiet     time.Time `json:"quiet,omitzero" format:"1"`
 	Height    uint64    `json:"height,omitempty" format:"1"`
+	LastSlot  uint64    `json:"last_slot,omitempty" format:"3"`
 }
 
 // storedLookAlike has the fields of [chaincheck.LookAlike], with their stored names.
@@ -124,6 +128,7 @@ func (s *state) encode(mark string) []byte {
 		Response:    s.response,
 		Watch:       storedProgress(s.chain.progress),
 		Dismissed:   s.chain.dismissed[max(0, len(s.chain.dismissed)-maxDismissed):],
+		Unconfirmed: isUnconfirmedLiquidity(s),
 
 		Note:    s.note,
 		Stuck:   s.needsPerson,

@@ -28,9 +28,10 @@ const (
 type Record struct {
 	Wallet    string
 	Operation string
-	Transfer  *Transfer // nil for any other operation
-	Reference string    // the signature that Knot named, unless another record has it
-	Pending   bool      // the chain has not confirmed or ruled out that signature yet
+	Transfer  *Transfer    // nil for any other operation
+	Report    *knot.Report // of a liquidity call, if Knot has replied with one
+	Reference string       // the signature or the new position that Knot named, unless another record has it
+	Pending   bool         // the chain has not confirmed or ruled out Knot's reply yet
 
 	FirstSent, LastSent time.Time
 	Progress            Progress
@@ -46,7 +47,7 @@ type Progress struct {
 	// its token account's units. Opened says that they are known; an entry in format 1 may lack them.
 	Opened          bool
 	Lamports, Units uint64
-	// Signature is that of Knot's 2xx, even if another record has it.
+	// Signature is that of Knot's 2xx, even if another record has it. For a liquidity call it is the position's id.
 	Signature string
 	// Foreign says that the 2xx replayed a send that this journal never saw.
 	Foreign bool
@@ -54,6 +55,8 @@ type Progress struct {
 	Quiet time.Time
 	// Height is the block height after which nothing that Knot signed can land.
 	Height uint64
+	// LastSlot, of a liquidity call, is a slot past that height. Later transactions are not the call's.
+	LastSlot uint64
 }
 
 // ForNewSend returns the part of the progress that still holds once another send is made.
@@ -72,6 +75,8 @@ const (
 	Replied
 	// Paid means that the payment is final on chain.
 	Paid
+	// Confirmed means that the chain shows all that Knot has reported of a liquidity call.
+	Confirmed
 	// Unpaid means that nothing was paid, and that nothing still can be.
 	Unpaid
 	// Expired means that nothing more can land. It ends an inquiry for a manual resolution.
@@ -82,7 +87,7 @@ const (
 type Finding struct {
 	Verdict  Verdict
 	Payment  *solana.Transaction // set for Paid
-	Why      string              // explains Paid and Unpaid
+	Why      string              // explains Paid, Confirmed and Unpaid
 	Progress Progress
 	// Overlooked, with Expired, are look-alikes from another time that the Claim rules out.
 	Overlooked []string
@@ -92,17 +97,11 @@ type Finding struct {
 type Key struct {
 	Running   bool   // a request with the key is still running
 	Replied   bool   // Knot has kept a reply
-	Signature string // of that reply, if it has one
-	Final     bool   // that reply settles the record by itself, as a liquidity call's does
+	Signature string // of that reply, if it has one, as in [Progress]
 }
 
 // hasNewsFor reports whether Knot has kept a reply that the check has not taken into account.
-func (k Key) hasNewsFor(p Progress) bool {
-	if !k.Replied {
-		return false
-	}
-	return k.Final || k.Signature != p.Signature
-}
+func (k Key) hasNewsFor(p Progress) bool { return k.Replied && k.Signature != p.Signature }
 
 // A Claim is the outcome that a person gives in a manual resolution.
 type Claim int
@@ -203,6 +202,8 @@ func (q *Inquiry) round(ctx context.Context) (Finding, error) {
 // FindPayment returns a verdict if the chain already shows what became of the send. It does not wait.
 func (q *Inquiry) FindPayment(ctx context.Context) (Finding, error) {
 	switch {
+	case knot.IsLiquidity(q.Operation):
+		return q.findLiquidity(ctx)
 	case q.Reference != "":
 		tx, err := q.Chain.Transactions.Get(ctx, q.Reference)
 		if tx == nil {
@@ -212,7 +213,11 @@ func (q *Inquiry) FindPayment(ctx context.Context) (Finding, error) {
 	case q.Transfer != nil:
 		return q.search(ctx)
 	}
-	return Finding{}, cause.Manualf("a call to %s cannot be recognised on chain, and Knot has no reply to it that shows success", q.Operation)
+	return Finding{}, q.unrecognisable()
+}
+
+func (r *Record) unrecognisable() error {
+	return cause.Manualf("a call to %s cannot be recognised on chain, and Knot has no reply to it that shows what to look for", r.Operation)
 }
 
 // awaitQuiet probes the key until Knot can sign nothing more for the last send.
@@ -286,6 +291,8 @@ func (q *Inquiry) proveAbsence(ctx context.Context) (Finding, error) {
 		return Finding{Verdict: Progressed}, nil
 	case key.hasNewsFor(q.Progress):
 		return q.restartFrom(key), nil
+	case knot.IsLiquidity(q.Operation):
+		return q.endLiquidity(tip.Slot), nil
 	}
 
 	if q.closing, err = q.readClosing(ctx, tip.Slot); err != nil {

@@ -34,11 +34,15 @@ func AmountBeforeFee(total decimal.Decimal, mint string, decimals int32) decimal
 	return total.Sub(flat).DivRound(decimal.New(101, -2), decimals)
 }
 
-// delivers reports whether Knot pays exactly wanted when it is sent f. It rounds down a product of floats.
+// delivers reports whether Knot pays exactly wanted when it is sent f.
 func delivers(f float64, wanted decimal.Decimal, decimals int32) bool {
 	units := wanted.Shift(decimals)
-	paid := math.Floor(f * math.Pow10(int(decimals)))
-	return units.BigInt().IsUint64() && strconv.FormatFloat(paid, 'f', 0, 64) == amount.Format(units)
+	return units.BigInt().IsUint64() && unitsPaid(f, decimals) == amount.Format(units)
+}
+
+// unitsPaid returns the base units that Knot pays for f. It rounds down a product of floats.
+func unitsPaid(f float64, decimals int32) string {
+	return strconv.FormatFloat(math.Floor(f*math.Pow10(int(decimals))), 'f', 0, 64)
 }
 
 // ExactAmount returns the number to send so that Knot delivers exactly wanted.

@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/shopspring/decimal"
+
+	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/httpx"
+	"github.com/payonce/payonce/internal/solana"
 )
 
-// ReadFigures decodes the figures of a trade or a liquidity call. A figure that
-// cannot be read stays zero: none of them decides anything.
+// ReadFigures decodes the figures of a trade or a liquidity call. A figure that cannot be read stays zero.
 func ReadFigures[T any](data json.RawMessage) *T {
 	var figures T
 	if json.Unmarshal(data, &figures) == nil {
@@ -22,6 +26,20 @@ func ReadFigures[T any](data json.RawMessage) *T {
 		_ = json.Unmarshal(encode(map[string]json.RawMessage{name: value}), &figures)
 	}
 	return &figures
+}
+
+// WithOutput returns a trade's figures with what really arrived of mint. Knot's own outputAmount can be the quote.
+func WithOutput(figures json.RawMessage, arrived decimal.Decimal, mint string) json.RawMessage {
+	fields, _ := httpx.DecodeObject[map[string]json.RawMessage](figures)
+	if fields == nil {
+		fields = map[string]json.RawMessage{}
+	}
+	_, symbol, _ := strings.Cut(ReadFigures[struct{ OutputAmount string }](figures).OutputAmount, " ")
+	if mint == WrappedSOL {
+		mint = solana.Native
+	}
+	fields["outputAmount"] = encode(amount.Format(arrived) + " " + cmp.Or(symbol, SymbolOf(mint)))
+	return encode(fields)
 }
 
 // ShortestFigures returns as many of a reply's fields as fit in size bytes. The numbers are the short ones.

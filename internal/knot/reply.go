@@ -101,7 +101,7 @@ func ReadReply(operation string, x *httpx.Exchange) (Reply, error) {
 		return r, err
 	case failed:
 		return r, errors.New("its body says that the call failed")
-	case HasSignature(operation):
+	case !IsLiquidity(operation):
 		if !text.IsName(r.data.Signature) {
 			return r, errors.New("it has no signature")
 		}

@@ -36,9 +36,6 @@ const (
 	ArrivalTime = 30 * time.Second
 )
 
-// HasSignature reports whether Knot's reply to an operation has a signature.
-func HasSignature(operation string) bool { return operation == OpTransfer || operation == OpTrade }
-
 func encode[T any](fields T) []byte {
 	body, _ := json.Marshal(fields) // Checked strings and numbers cannot fail.
 	return body
