@@ -262,6 +262,30 @@ func TestWhatCountsAsProceeds(t *testing.T) {
 	}
 }
 
+func TestTheWalletsOwnTradeIsNoProceeds(t *testing.T) {
+	inWorld(t, func(w *world) {
+		position := w.openPosition("first")
+		knot := w.checked(w.editReplies(`"netFeeX":1.98,"netFeeY":2.87`, `"netFeeX":19.8,"netFeeY":0`))
+		w.box.Knot.Script(noProceeds)
+		time.AfterFunc(time.Minute, func() {
+			_, _ = w.checked().Trade(w.Context(), payonce.TradeRequest{Record: record("trade"), From: "USDC", To: "USDT", Amount: dec("20")})
+		})
+		err := claimRewards(w.Context(), knot, "1", position)
+		wantError(w, err, payonce.Unknown, notRetryable)
+		wantInError(w, err, "reported, "+w.wantPaid(2)[1].Amount.String()+", and")
+	})
+}
+
+// A resolution would free the lane, and the next call could take what lands late.
+func TestAWithdrawalIsNotResolvedWhileItsProceedsMayLand(t *testing.T) {
+	withPosition(t, proceedsCalls, func(w *world, call liquidityCall, position string) {
+		w.leavePending(call, position, noProceeds)
+		entry, err := w.checked(w.editReplies(`"unixTimestamp"`, `"x"`)).Resolve(w.Context(), record("1"), paidWith(position))
+		w.wantEntry(entry, err, payonce.Unknown, payonce.ErrBlocked)
+		w.wantPaid(1)
+	})
+}
+
 func TestProceedsThatOneNodeLacksAreFoundByALaterCheck(t *testing.T) {
 	withPosition(t, proceedsCalls, func(w *world, call liquidityCall, position string) {
 		w.box.Solana.SetMethodFault(listMethod, sandbox.NodeOmitAll)
