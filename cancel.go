@@ -157,7 +157,7 @@ func uncancellableError(s state) error {
 	case Succeeded:
 		return cmp.Or(s.disputeError(), cause.Conflictf("the record is paid"))
 	case Pending:
-		return cause.Both(fmt.Errorf("%w: %s is accepted and not final, so the payment may yet be made", ErrBlocked, s.reference), s.problem())
+		return cause.Both(pendingError(s), s.problem())
 	}
 	return fmt.Errorf("%w: %w", ErrBlocked, cause.Manual("the record is in doubt, and only sending it again can settle that: run its job, and cancel it if it ends unpaid"))
 }

@@ -1,6 +1,7 @@
 package payonce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,7 +20,7 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 		return err
 	}
 	t := snapshot.Transfer
-	needs := &rowNeeds{to: t.To, mint: t.Mint, cost: snapshot.Cost(rent), rent: rent, opensAccount: snapshot.OpensAccount(), funds: snapshot.Funds()}
+	needs := &rowNeeds{transfer: t, cost: snapshot.Cost(rent), rent: rent, opensAccount: snapshot.OpensAccount(), funds: snapshot.Funds()}
 	row.Fee = needs.cost.Fee
 
 	if s.outcome == NotExecuted {
@@ -43,7 +44,7 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 		return nil
 	}
 
-	if row.problem = snapshot.CheckAccounts(rent); row.problem == nil {
+	if row.problem = cmp.Or(p.transferOrder(row.Request).refusal, snapshot.CheckAccounts(rent)); row.problem == nil {
 		row.owed = needs
 	}
 	_, fundsErr := snapshot.CheckFunds(needs.funds, rent)

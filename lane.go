@@ -92,7 +92,7 @@ func (c *client) awaitLane(ctx context.Context, record *leasedRecord) error {
 			err = other.workOn(ctx, func(*leasedRecord) error { return nil })
 		default:
 			err = other.workOn(ctx, func(other *leasedRecord) error { return c.checkEvidence(ctx, other) })
-			if other.isHeld() && other.released {
+			if other.released && other.savedLane() == "" {
 				err = nil // It has left the lane.
 			}
 		}
@@ -105,7 +105,7 @@ func (c *client) awaitLane(ctx context.Context, record *leasedRecord) error {
 // blockedBy names the record in the lane. That record's error is shown only as
 // text, because it is not this record's cause.
 func blockedBy(ctx context.Context, id string, theirs error) error {
-	text := fmt.Sprintf("%s, a transfer to the same recipient, must be settled first (%v)", id, theirs)
+	text := fmt.Sprintf("%s, a payment to the same recipient, must be settled first (%v)", id, theirs)
 	if !cause.Retryable(theirs) {
 		return fmt.Errorf("%w: %w", ErrBlocked, cause.Manual(text))
 	}

@@ -167,8 +167,11 @@ func (s store) reread(ctx context.Context, id string) (*state, error) {
 
 // errorBesideFinal returns what is left of a call's error if the record is final. Nothing is, if that is this call's payment.
 func (p *payment) errorBesideFinal(ctx context.Context, s *state, callErr error) error {
+	if !s.outcome.final() {
+		return callErr
+	}
 	isCallersFault := errors.Is(callErr, ErrInvalid) || errors.Is(callErr, ErrConflict)
-	if !s.outcome.final() || isCallersFault {
+	if isCallersFault && !cause.IsJournal(callErr) { // A call that lost its lease was refused for what another has since paid.
 		return callErr
 	}
 	if p.order.amendment != nil { // The final outcome is what it meant to change.

@@ -70,9 +70,13 @@ func resolvableError(s state) error {
 	case Unknown:
 		return nil
 	case Pending:
-		return fmt.Errorf("%w: %s is accepted and not final, so the payment may yet land", ErrBlocked, s.reference)
+		return pendingError(s)
 	}
 	return cause.Conflictf("the record is settled, as %s", strings.TrimSpace(s.outcome.String()+" "+s.reference))
+}
+
+func pendingError(s state) error {
+	return fmt.Errorf("%w: %s is accepted and not final, so the payment may yet land", ErrBlocked, cmp.Or(s.reference, "the record"))
 }
 
 // accept returns the finding that applies the resolution. paid is the result of a payment that was looked up.

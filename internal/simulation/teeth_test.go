@@ -141,7 +141,7 @@ var rules = []rule{
 	},
 	{
 		"the funds must cover Knot's fee", paidShort, "lowFunds,sameAmounts",
-		"internal/knot/fee.go", "\tif balance.LessThan(needed) {", "\tif balance.LessThan(needed) {\nbalance = needed\n}\nif false {",
+		"internal/knot/fee.go", "balance.LessThan(needed) {", "balance.LessThan(needed) {\nbalance = needed.Add(needed)\n}\nif false {",
 	},
 	{
 		"transfers in flight count against the funds", paidShort, "lowFunds,sameAmounts",
@@ -149,7 +149,15 @@ var rules = []rule{
 	},
 	{
 		"a reassigned token account is refused", paidWrongly, "badAccounts",
-		"internal/chaincheck/precheck.go", "s.destination.Owner != t.To", "false",
+		"internal/chaincheck/precheck.go", "account.Owner != t.To", "false",
+	},
+	{
+		"a token's transfer fee is refused", paidShort, "transferFee",
+		"internal/chaincheck/precheck.go", "token.TransferFee(s.Slot); ok", "token.TransferFee(s.Slot); ok && false",
+	},
+	{
+		"a payment that a fee took whole is a look-alike", brokenPromise, "transferFee,rollbacks",
+		"internal/chaincheck/match.go", "withheld.GreaterThan(leastSent)", "withheld.GreaterThan(leastSent) && false",
 	},
 	{
 		"a Transport's key comes from the record", brokenPromise, "Transport",
