@@ -24,6 +24,14 @@ func (a account) conflictWith(s state) error {
 	return a.exactConflictWith(s.account)
 }
 
+// maySpendFor reports whether a record's money may have come from this account. Modes name wallets differently.
+func (a account) maySpendFor(record account) bool {
+	if a.mode != record.mode {
+		a = account{provider: a.provider, host: a.host}
+	}
+	return a.exactConflictWith(record) == nil
+}
+
 // exactConflictWith returns an ErrConflict that names the first field in which the two accounts differ.
 func (a account) exactConflictWith(record account) error {
 	for _, f := range [...]struct{ name, ours, theirs string }{

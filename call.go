@@ -53,6 +53,8 @@ type request struct {
 	classify func(status int, header http.Header, body []byte) Ending
 	// readReply, if set, corrects an attempt's facts from what the reply holds.
 	readReply func(*attempt)
+	// leaves, if set, is told of each send once that is committed.
+	leaves func()
 	// done, if set, is told the record's outcome once a payment has no more use for the request.
 	done func(Outcome)
 }

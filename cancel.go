@@ -33,7 +33,7 @@ func (c *client) cancel(ctx context.Context, o order, by, why string) (*Entry, e
 	id := o.record.SequenceID()
 	err := c.withNote(ctx, id, call.admit, call.cancel)
 
-	entry, readErr := c.entryAfter(ctx, id, nil)
+	entry, _, readErr := c.entryAfter(ctx, id, nil)
 	if err == nil && (readErr != nil || !entry.Cancelled) {
 		err = cause.After(errors.New("the journal does not show the cancellation"), readErr)
 	}
@@ -141,12 +141,18 @@ func (c *cancellation) proveUnpaid(ctx context.Context, record *leasedRecord) er
 func (c *cancellation) searchFor(ctx context.Context, record *leasedRecord, p payload) error {
 	asked := record.state
 	asked.startOver(record.kind, c.payer, p)
+	if !asked.terms().searchable {
+		return nil
+	}
 	found, err := c.provider.search(ctx, asked)
-	if found.verdict != nil {
+	switch {
+	case found.verdict != nil:
 		record.startOver(record.kind, c.payer, p)
 		record.apply(found)
+	case !found.searched:
+		return cmp.Or(err, errNoSearch)
 	}
-	return err
+	return nil
 }
 
 // uncancellableError returns an error unless the record is unpaid.

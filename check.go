@@ -27,6 +27,16 @@ func (c *client) checkEvidence(ctx context.Context, record *leasedRecord) error 
 	return sendError(&record.state, record.terms(), time.Now())
 }
 
+// settleFor checks a record that has no worker and is in another's way. It never sends it.
+func (c *client) settleFor(ctx context.Context, other *leasedRecord) error {
+	return other.workOn(ctx, func(*leasedRecord) error {
+		if other.outcome.settled() { // Its worker died before it sent.
+			return nil
+		}
+		return c.checkEvidence(ctx, other)
+	})
+}
+
 // followFindings applies each finding that next returns, and journals it before
 // asking for more. The last finding is saved when the record is released.
 func followFindings(ctx context.Context, record *leasedRecord, next func(state) (finding, error)) error {
@@ -78,10 +88,23 @@ func (c *client) checkOrResolve(ctx context.Context, record Record, resolution *
 		})
 }
 
-// review is withNote for a call that returns the record's entry.
+// review is withNote for a call that returns the record's entry. As for a payment, the
+// entry is NotExecuted only if the call has looked for a payment that the journal has forgotten.
 func (c *client) review(ctx context.Context, record Record, admit admission, work task) (*Entry, error) {
 	id := record.SequenceID()
-	return c.entryAfter(ctx, id, c.withNote(ctx, id, admit, work))
+	searched := false
+	err := c.withNote(ctx, id, admit, func(ctx context.Context, r *leasedRecord) (note, err error) {
+		note, err = work(ctx, r)
+		searched = r.searched
+		return note, err
+	})
+	entry, s, err := c.entryAfter(ctx, id, err)
+	if entry != nil && entry.Outcome == NotExecuted && s.needsSearch() && !searched {
+		entry.Outcome = Unknown
+		entry.Advice = notSentAdvice(cause.Retryable(err))
+		err = cause.Marked(cmp.Or(err, errNoSearch), ErrNotSent)
+	}
+	return entry, err
 }
 
 // An admission refuses a record that a call must not work on.
@@ -107,14 +130,17 @@ func (s store) withNote(ctx context.Context, id string, admit admission, work ta
 }
 
 // entryAfter reads a record once a call on it has ended with callErr, even if ctx has ended too.
-func (j reader) entryAfter(ctx context.Context, id string, callErr error) (*Entry, error) {
+func (j reader) entryAfter(ctx context.Context, id string, callErr error) (entry *Entry, s *state, err error) {
 	ctx, cancel := wait.Detach(ctx, rereadTimeout)
 	defer cancel()
-	entry, err := lookup(ctx, j.journal, ByID, id)
-	if callErr != nil {
-		return entry, fmt.Errorf("payonce: %s: %w", id, callErr)
+	record, err := store{reader: j}.load(ctx, ByID, id)
+	if err == nil {
+		entry, s = record.entry(record.loaded), &record.state
 	}
-	return entry, err
+	if err = cmp.Or(callErr, err); err != nil {
+		return entry, s, fmt.Errorf("payonce: %s: %w", id, err)
+	}
+	return entry, s, nil
 }
 
 // checkAndResolve checks a record, and applies the resolution if there is one. It is a [task].
@@ -122,15 +148,18 @@ func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, reso
 	if record.needsCheck() || record.terms().mayChange {
 		note = c.checkEvidence(ctx, record)
 	}
+	if note == nil {
+		note = c.searchIfUnpaid(ctx, record)
+	}
 	if note != nil && !isLeftToPerson(note, resolution != nil) {
 		return note, cause.After(note, record.disputeError())
 	}
 
 	// From here the note can only say that a person is needed. The entry shows that, and it does not fail this call.
-	if resolution != nil {
-		err = c.resolve(ctx, record, *resolution)
-	} else {
+	if resolution == nil {
 		err = record.disputeError()
+	} else if err = c.resolve(ctx, record, *resolution); err == nil {
+		note = c.searchIfUnpaid(ctx, record) // The person may have been shown only some of the look-alikes.
 	}
 	switch {
 	case record.outcome.settled():
@@ -141,10 +170,31 @@ func (c *client) checkAndResolve(ctx context.Context, record *leasedRecord, reso
 	return note, err
 }
 
+// needsSearch reports whether only the journal says that the record is unpaid, though the provider could tell.
+func (s *state) needsSearch() bool {
+	return s.outcome == NotExecuted && !s.cancelled && s.terms().searchable
+}
+
+// searchIfUnpaid looks for a payment of an unpaid record that the journal has forgotten, and holds the record if there may be one.
+func (c *client) searchIfUnpaid(ctx context.Context, record *leasedRecord) error {
+	if !record.needsSearch() {
+		return nil
+	}
+	found, err := c.provider.search(ctx, record.state)
+	record.searched = found.searched && !c.provider.remembersLaterSend(record.state)
+	if record.apply(found); record.isHeld() {
+		return c.checkEvidence(ctx, record)
+	}
+	if !record.searched {
+		return cause.Marked(cmp.Or(err, errSendForgotten), ErrNotSent)
+	}
+	return nil
+}
+
 // isLeftToPerson reports whether a check ended because only a person can get further.
 func isLeftToPerson(checkErr error, resolving bool) bool {
 	switch {
-	case cause.IsJournal(checkErr):
+	case cause.IsJournal(checkErr), errors.Is(checkErr, ErrNotSent):
 		return false
 	case resolving && errors.Is(checkErr, errEvidenceUnread):
 		return true

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
@@ -51,7 +52,9 @@ type KnotConfig struct {
 	// see [Knot.Transfer]. Make it a fixed date: never the start of the process, and do
 	// not move it after a restore. Zero means that any payment of the last 30 days can hold one.
 	JournalSince time.Time
-	Retry        RetryPolicy
+	// Limits bound what all the workers that share the journal pay from the wallet. With any, an asset that has no Limit is refused.
+	Limits []Limit
+	Retry  RetryPolicy
 	// Poll paces the chain check.
 	Poll PollPolicy
 	// HTTPTransport runs below the retry loop, and must not retry. Nil means a shared
@@ -99,12 +102,16 @@ func newKnot(cfg KnotConfig) (*Knot, error) {
 		c.account.wallet = wallet
 	}
 	k := &Knot{client: c, server: &knotServer{api: server, account: c.account, token: token}}
+	if c.limits, err = parseLimits(cfg.Limits, cfg.Journal, k.server.limitAsset); err != nil {
+		return nil, err
+	}
 	if cfg.TrustAPI {
 		c.provider = &trustProvider{knotServer: k.server}
 		return k, nil
 	}
 	k.chain, err = newChainProvider(k.server, c.reader, c.poller, cfg)
 	c.provider = k.chain
+	c.fundsPeriod = 2 * flightTime
 	return k, err
 }
 
@@ -142,7 +149,10 @@ type FinrockConfig struct {
 	// Journal is optional, as Finrock itself remembers sequence ids. Without one
 	// the past is not known, so no outcome is NotExecuted, and Reissue is refused.
 	Journal Journal
-	Retry   RetryPolicy
+	// Limits are as in [KnotConfig], and need a Journal. Every record of the
+	// host counts unless Wallet is set, so that a new API key does not double a limit.
+	Limits []Limit
+	Retry  RetryPolicy
 	// Poll paces Wait.
 	Poll PollPolicy
 	// HTTPTransport runs below the retry loop, and must not retry. Nil means a shared pool.
@@ -174,6 +184,10 @@ func newFinrock(cfg FinrockConfig) (*Finrock, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.limits, err = parseLimits(cfg.Limits, cfg.Journal, finrockLimitAsset); err != nil {
+		return nil, err
+	}
+	c.countsWholeHost = wallet == ""
 	p := &finrockProvider{api: server, records: c.reader, payer: c.account}
 	p.payer.wallet = cmp.Or(wallet, "key-"+digest(auth.APIKey)[:12])
 	c.provider = p
@@ -190,6 +204,12 @@ type client struct {
 	log      *slog.Logger
 
 	laneQueues wait.Queues
+
+	limits limits
+	// fundsPeriod is how far back the provider's funds check must know the wallet's sends. It is zero if there is no such check.
+	fundsPeriod     time.Duration
+	countsWholeHost bool // the wallet's name can change, so all of the host's records count as its own
+	view            atomic.Pointer[spending]
 }
 
 // newClient returns a client that has no provider yet.

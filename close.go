@@ -28,7 +28,8 @@ func CloseRecord(ctx context.Context, journal Journal, record Record, by, why st
 	}
 	s := store{reader: reader{journal}}
 	id := record.SequenceID()
-	return s.entryAfter(ctx, id, s.closeRecord(ctx, id, Event{By: by, Why: why, Closed: true}))
+	entry, _, err := s.entryAfter(ctx, id, s.closeRecord(ctx, id, Event{By: by, Why: why, Closed: true}))
+	return entry, err
 }
 
 func (s store) closeRecord(ctx context.Context, id string, closing Event) error {
@@ -36,9 +37,7 @@ func (s store) closeRecord(ctx context.Context, id string, closing Event) error 
 	if err != nil {
 		return err
 	}
-	switch entry, err := entryOf(s.journal, record.loaded, nil); {
-	case err != nil:
-		return err
+	switch entry := record.entry(record.loaded); {
 	case entry.Held:
 		return fmt.Errorf("%w: a worker holds the record", ErrBlocked)
 	case !entry.Outcome.settled():

@@ -33,7 +33,9 @@ type Entry struct {
 	Key         string          // of the last send
 	Reference   string          // a signature, a transaction's id or a new position's
 	ExplorerURL string          // shows the Reference. Only Outcome says whether that paid
-	Delivered   decimal.Decimal // by a transfer that Succeeded
+	Delivered   decimal.Decimal // by a transfer or a transaction that Succeeded
+	// PaidAt is the time of the block with SolanaRPC, and of the transaction's success on Finrock. It is zero where it is not known.
+	PaidAt time.Time
 
 	// Fee and NetworkCost are as in [Receipt]. They are zero where they are not known.
 	Fee, NetworkCost decimal.Decimal
@@ -169,6 +171,11 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
+	return s.entry(row), nil
+}
+
+// entry returns the record as users see it. row is the one that it was read from.
+func (s *state) entry(row Row) *Entry {
 	e := &Entry{
 		Record:      s.record(),
 		Outcome:     row.Outcome,
@@ -183,6 +190,7 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 		Reference:   s.reference,
 		ExplorerURL: s.explorerURL,
 		Delivered:   amount.Parse(s.delivered),
+		PaidAt:      s.paidAt,
 		Fee:         amount.Parse(s.fee),
 		NetworkCost: amount.Parse(s.networkCost),
 		Held:        row.Lease > 0,
@@ -205,8 +213,8 @@ func entryOf(journal Journal, row Row, err error) (*Entry, error) {
 	}
 	e.NeedsPerson = e.NeedsPerson && !e.Closed
 
-	e.Advice = adviceOn(e, &s)
-	return e, nil
+	e.Advice = adviceOn(e, s)
+	return e
 }
 
 // adviceOn says what to do next about a record, as far as the journal shows.

@@ -102,6 +102,13 @@ var (
 	// ErrCancelled means that the record was cancelled, so that no call will ever pay it.
 	// It is not Retryable, and needs no person. See [Knot.Cancel].
 	ErrCancelled = cause.ErrCancelled
+	// ErrNotSent comes with Unknown. It means that this call sent nothing, and could not look for an
+	// earlier payment that the journal may have forgotten. The record needs no resolution: call
+	// again, or if the error is not Retryable, fix its cause first.
+	ErrNotSent = errors.New("not sent")
+	// ErrOverLimit means that the payment would pass one of the config's Limits, so that it was not sent.
+	// It is Retryable, with the time until there is room, unless the amount could never fit.
+	ErrOverLimit = cause.ErrOverLimit
 	// ErrDuplicate means that the API has already accepted a [Transport]'s write, and that
 	// there is no response to give for it. The outcome is Succeeded: treat it as paid.
 	ErrDuplicate = errors.New("already accepted")
@@ -158,6 +165,8 @@ func newError(subject string, outcome Outcome, err error) *Error {
 		e.advice = disputeAdvice
 	case errors.Is(err, ErrCancelled):
 		e.advice = cancelledAdvice
+	case errors.Is(err, ErrNotSent):
+		e.advice = notSentAdvice(e.Retryable)
 	}
 	if errors.Is(err, cause.ErrHasOutcome) {
 		e.Err = cause.Opaque(err.Error(), err) // Another call's outcome must not show through.
@@ -249,6 +258,15 @@ func advice(outcome Outcome, retryable bool) string {
 		return "Money may have moved: call again with the same record; do not pay it another way."
 	}
 	return "Money may have moved: a person must look, and then call again with the same record or resolve it (see \"payonce show\"); do not pay it another way."
+}
+
+// notSentAdvice says what to do about an [ErrNotSent].
+func notSentAdvice(retryable bool) string {
+	const known = "This call sent nothing, but could not look for an earlier payment: "
+	if retryable {
+		return known + "call again with the same record; do not pay it another way."
+	}
+	return known + "fix the cause, then call again with the same record; do not pay it another way."
 }
 
 // These replace the outcome's own advice.

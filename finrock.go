@@ -8,9 +8,11 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/finrock"
 	"github.com/payonce/payonce/internal/httpx"
+	"github.com/payonce/payonce/internal/text"
 	"github.com/payonce/payonce/internal/wait"
 )
 
@@ -234,4 +236,36 @@ func transactionError(tx *finrock.Transaction) error {
 		return cause.Manualf("the transaction %s ended as %s (%s)", tx.ID, tx.Status, tx.FailureReason)
 	}
 	return cause.Manualf("the transaction %s ended as %s", tx.ID, tx.Status)
+}
+
+// transactionSpend ignores letter case. No two real recipients differ only in that, and Finrock's assets do not.
+func transactionSpend(s *state) spend {
+	return spend{
+		to:     strings.ToLower(s.payload.value(fieldDestination)),
+		asset:  strings.ToUpper(s.payload.value(fieldAsset)),
+		amount: amount.Parse(s.payload.value(fieldAmount)),
+		at:     s.lastSent,
+	}
+}
+
+// finrockLimitAsset returns the asset of a [Limit] as [transactionSpend] has it.
+func finrockLimitAsset(field, typed string) (string, error) {
+	asset, err := text.ParseName(field, typed)
+	return strings.ToUpper(asset), err
+}
+
+// describeTransaction adds to an entry what its transaction shows.
+func describeTransaction(s *state, e *Entry) {
+	tx := s.transaction
+	e.Status = Status(tx.Status).canonical()
+	e.Hash = tx.Hash
+	e.NetworkFee = tx.NetworkFee.Decimal()
+	if s.outcome != Succeeded {
+		return
+	}
+	e.PaidAt = cmp.Or(tx.Updated(), tx.Created())
+	// Finrock echoes an amount through a float, so the record's own is more exact. Another payment's is left out.
+	if s.mismatch == "" {
+		e.Delivered = amount.Parse(s.payload.value(fieldAmount))
+	}
 }

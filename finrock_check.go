@@ -24,7 +24,7 @@ func (f *Finrock) Resolve(ctx context.Context, record Record, r Resolution) (*En
 // the settled outcomes that filter names, since Finrock can change its answer about those records.
 func (f *Finrock) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
 	if len(filter.Outcomes) == 0 {
-		filter.Outcomes = unsettledAmong(nil)
+		filter.Outcomes = unsettled
 	}
 	return f.client.checkAll(ctx, filter)
 }

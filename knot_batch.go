@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/text"
 	"github.com/payonce/payonce/internal/wait"
 )
@@ -31,10 +33,14 @@ type TransferResult struct {
 // recipient are paid one after another, in their order.
 //
 // A bad row stops no other, and rows that share a record are all refused. A row
-// that is Retryable is called three times at most. If a row must wait for longer
-// than MaxElapsed, as at the daily limit, the batch stops, though calls that have
-// sent run to their end. Rows that it did not reach, then or when ctx ends, take
-// their outcome from the journal.
+// that is Retryable is called three times at most, not counting the 429s of Knot's rate limiter
+// while other rows are accepted. If a row must wait for longer than MaxElapsed, as at Knot's daily
+// limit, or meets a PerDay [Limit], the batch stops, though calls that have sent run to their end.
+// Rows that it did not reach, then or when ctx ends, take their outcome from the journal and,
+// with SolanaRPC, from a search that runs as the batch starts.
+//
+// Knot checks its daily limit before a transfer, and counts the transfer only later. So a row of a
+// dollar stablecoin that might pass that limit is sent alone, and so is each token's first row.
 //
 // progress may be nil. It gets each row's result once, on the caller's goroutine.
 //
@@ -46,6 +52,11 @@ func (k *Knot) TransferAll(ctx context.Context, batch []TransferRequest, progres
 	}
 	run := &batchRun{client: k.client, server: k.server, rows: batch, shared: sharedRecordErrors(batch)}
 	results := make([]TransferResult, len(batch))
+	if k.chain != nil {
+		run.search = k.chain.beginBatchSearch(ctx, batch)
+		defer run.search.end()
+	}
+	run.turns = newBatchTurns(k)
 	for done := range wait.Stream(ctx, run.payAll) {
 		results[done.row] = done.result
 		if progress != nil {
@@ -115,7 +126,9 @@ type batchRun struct {
 	client *client
 	server *knotServer
 	rows   []TransferRequest
-	shared []error // by row: see [sharedRecordErrors]
+	shared []error      // by row: see [sharedRecordErrors]
+	search *batchSearch // nil with TrustAPI
+	turns  *batchTurns
 
 	running    context.Context // ends when no more rows may be sent
 	stop       context.CancelCauseFunc
@@ -125,7 +138,8 @@ type batchRun struct {
 	unsent  atomic.Int64  // the recipients whose first row has neither been sent nor ended
 	allSent chan struct{} // closed once there are none
 
-	journalHangs atomic.Bool // a read for a row that was not reached has timed out
+	lastAccepted atomic.Pointer[time.Time] // when Knot last accepted a row, or else when the batch began
+	journalHangs atomic.Bool               // a read for a row that was not reached has timed out
 }
 
 // A finishedRow is the last result of the row with that index.
@@ -144,9 +158,16 @@ type recipient struct {
 type longWaitError struct {
 	id   string // of the record that was told to wait
 	wait time.Duration
+
+	overLimit bool // it has met a PerDay limit
 }
 
+func (e longWaitError) Is(target error) bool { return e.overLimit && target == ErrOverLimit }
+
 func (e longWaitError) Error() string {
+	if e.overLimit {
+		return fmt.Sprintf("%s is over a PerDay limit for the next %v", e.id, e.wait.Round(time.Second))
+	}
 	return fmt.Sprintf("%s was told to wait %v, which is longer than MaxElapsed", e.id, e.wait.Round(time.Second))
 }
 
@@ -159,6 +180,7 @@ func (b *batchRun) payAll(ctx context.Context, emit func(finishedRow)) {
 	defer b.stop(nil)
 	groups := b.rowsByRecipient()
 	b.unsent.Store(int64(len(groups)))
+	b.lastAccepted.Store(new(time.Now()))
 	b.allSent = make(chan struct{})
 	b.paying = make(chan struct{}, batchWidth)
 
@@ -202,32 +224,62 @@ func (b *batchRun) rowsByRecipient() (groups [][]int) {
 func (b *batchRun) payRow(ctx context.Context, to recipient, row int) TransferResult {
 	policy := &b.client.api.policy
 	o := b.server.transferOrder(b.rows[row])
-	o.invalid = cmp.Or(b.shared[row], o.invalid)
+	o.halt = b.shared[row]
+	if b.search != nil {
+		o.searchedEarlier = func() error { return b.search.resultOf(ctx, row) }
+	}
 
-	for calls := 1; ; calls++ {
+	for calls := 0; ; {
 		if b.running.Err() != nil {
 			return b.unreached(ctx, row, o)
 		}
-		mayPostpone := calls == 1 && b.mayWaitForOthers(to)
-		s, err := b.callRow(ctx, o, to, mayPostpone)
-		result := TransferResult{b.rows[row], receiptOf(s), err}
-
-		e, failed := errors.AsType[*Error](err)
-		switch {
-		case !failed || !e.Retryable:
-			return result
-		case errors.Is(err, errBatchStopped):
+		s, err := b.callInTurn(ctx, o, to, calls == 0 && b.mayWaitForOthers(to))
+		if errors.Is(err, errBatchStopped) && cause.Retryable(err) {
 			return b.unreached(ctx, row, o)
+		}
+		result := TransferResult{b.rows[row], receiptOf(s), err}
+		if result.Receipt != nil && !result.Receipt.Replayed {
+			b.lastAccepted.Store(new(time.Now()))
+		}
+		e, failed := errors.AsType[*Error](err)
+		if !failed || !e.Retryable {
+			return result
+		}
+		if !b.isSharingAllowance(e) {
+			calls++
+		}
+
+		limit, isOverLimit := errors.AsType[*overLimitError](err)
+		switch {
 		case errors.Is(err, errPostponed):
 			b.awaitAllSent()
 			continue
-		case e.RetryAfter > policy.MaxElapsed:
-			b.stop(longWaitError{o.record.SequenceID(), e.RetryAfter})
+		case isOverLimit && !limit.perDay:
+			return result
+		case isOverLimit, e.RetryAfter > policy.MaxElapsed:
+			b.stop(longWaitError{id: o.record.SequenceID(), wait: e.RetryAfter, overLimit: isOverLimit})
 		}
 		if calls == maxRowCalls || wait.Sleep(b.running, max(e.RetryAfter, policy.MaxWait)) != nil {
 			return result
 		}
 	}
+}
+
+// isSharingAllowance reports whether a row has only lost its turn to other users of the wallet's allowance, while the batch still gets some.
+func (b *batchRun) isSharingAllowance(e *Error) bool {
+	isLimiters := e.HTTPStatus == http.StatusTooManyRequests && e.Code == knot.RateLimitCode
+	return isLimiters && time.Since(*b.lastAccepted.Load()) <= b.client.api.policy.MaxElapsed
+}
+
+// callInTurn is callRow once the row may be in flight beside the others.
+func (b *batchRun) callInTurn(ctx context.Context, o order, to recipient, mayPostpone bool) (*state, error) {
+	turn, err := b.turns.await(b.running, o)
+	if err != nil {
+		return nil, errBatchStopped
+	}
+	s, err := b.callRow(ctx, o, to, mayPostpone, turn)
+	turn.end(s, err)
+	return s, err
 }
 
 // The causes with which a batch ends one of its own calls.
@@ -237,7 +289,7 @@ var (
 )
 
 // callRow makes one call for a row, and ends it early with one of the causes above.
-func (b *batchRun) callRow(ctx context.Context, o order, to recipient, mayPostpone bool) (*state, error) {
+func (b *batchRun) callRow(ctx context.Context, o order, to recipient, mayPostpone bool, turn *rowTurn) (*state, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
@@ -255,6 +307,7 @@ func (b *batchRun) callRow(ctx context.Context, o order, to recipient, mayPostpo
 		if !ignoreStop() {
 			return errBatchStopped
 		}
+		turn.sends++
 		to.noteSent()
 		postpone.Reset(b.client.api.policy.AttemptTimeout + postponeAfter)
 		return nil
@@ -292,10 +345,10 @@ func (b *batchRun) awaitAllSent() {
 
 // unreached returns the result of a row that the batch stopped short of. It sends nothing, and asks the journal.
 func (b *batchRun) unreached(ctx context.Context, row int, o order) TransferResult {
-	o.invalid = cmp.Or(o.invalid, fmt.Errorf("%w: %w", errBatchStopped, b.whyStopped()))
+	o.halt = cmp.Or(o.halt, fmt.Errorf("%w: %w", errBatchStopped, b.whyStopped()))
 	// The read outlives ctx. If every row waited for a journal that hangs, a stopped batch could run on for hours.
 	if b.journalHangs.Load() && o.record.validate() == nil {
-		return TransferResult{Request: b.rows[row], Err: newError(o.record.SequenceID(), Unknown, cause.After(errJournalHangs, o.invalid))}
+		return TransferResult{Request: b.rows[row], Err: newError(o.record.SequenceID(), Unknown, cause.After(errJournalHangs, cmp.Or(o.invalid, o.halt)))}
 	}
 	start := time.Now()
 	s, err := b.client.pay(ctx, o)

@@ -41,6 +41,7 @@ func chainTerms(s *state) terms {
 	// of the chain can mistake one record's payment for another's.
 	if s.payload.operation == knot.OpTransfer {
 		t.lane = s.account.cluster + " " + s.account.wallet + " " + s.payload.value(fieldTo)
+		t.searchable = true
 	}
 	// For the same reason it has one withdrawal or claim whose proceeds can still land.
 	if knot.PaysWallet(s.payload.operation) && s.chain.progress.LastSlot == 0 {
@@ -66,6 +67,7 @@ type chainProvider struct {
 	nodeHost     string
 	nodeID       string // a digest of the node's URL
 	journalSince time.Time
+	sends        recentSends
 	accounts     wait.Cache[account] // by token
 }
 
@@ -182,10 +184,11 @@ func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req requ
 	req = p.moneyRequest(s, o.body, p.tokenFor(s.account))
 	switch s.payload.operation {
 	case knot.OpTransfer:
-		req.done = func(outcome Outcome) { p.chain.EndSend(s.id, outcome == NotExecuted) }
+		req.leaves = func() { p.sends.begin(s.id) }
+		req.done = func(outcome Outcome) { p.sends.end(s.id, outcome) }
 		err = p.poller.Until(ctx, func() (done bool, err error) {
 			req.body, found, err = p.prepareTransfer(ctx, s, o)
-			return !errors.Is(err, chaincheck.ErrFundsPending) && !errors.Is(err, errSendForgotten), err
+			return !errors.Is(err, errSendForgotten), err
 		})
 	case knot.OpTrade:
 		if o.refusal != nil {
@@ -206,8 +209,10 @@ func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req requ
 func (p *chainProvider) prepareTransfer(ctx context.Context, s state, o order) ([]byte, finding, error) {
 	snapshot, err := p.readAccounts(ctx, s)
 	if err != nil {
-		return nil, finding{}, err
+		return nil, finding{searched: snapshot != nil}, err
 	}
+	newest := p.beginFundsRead(ctx, snapshot)
+	defer newest.end()
 	lookAlikes, err := p.findLookAlikes(ctx, snapshot, p.lookAlikeFilter(s))
 	if err != nil {
 		return nil, finding{}, err
@@ -218,21 +223,20 @@ func (p *chainProvider) prepareTransfer(ctx context.Context, s state, o order) (
 	if p.remembersLaterSend(s) {
 		return nil, finding{}, errSendForgotten
 	}
-	p.chain.EndSend(s.id, true) // Any earlier send is known to be unpaid.
+	p.sends.end(s.id, NotExecuted) // Any earlier send is known to be unpaid.
+
+	found := finding{searched: true, part: s.chain.withProgress(snapshot.Progress())}
 	if o.refusal != nil {
-		return nil, finding{}, o.refusal
+		return nil, found, o.refusal
 	}
-	send, err := p.chain.Reserve(ctx, s.id, snapshot)
-	return knot.TransferBody(s.payload.value(fieldTo), send, s.payload.value(fieldMint)), finding{part: s.chain.withProgress(snapshot.Progress())}, err
+	send, err := p.checkBeforeSend(ctx, snapshot, newest, o.others)
+	return knot.TransferBody(s.payload.value(fieldTo), send, s.payload.value(fieldMint)), found, err
 }
 
-// readAccounts reads the accounts of a transfer, and refuses one that Knot could not pay as it is written.
+// readAccounts reads the accounts of a transfer. A snapshot that comes with an error is that of a
+// request which can never have been sent, so that there is no payment to search for.
 func (p *chainProvider) readAccounts(ctx context.Context, s state) (*chaincheck.Snapshot, error) {
-	t := chainRecord(s).Transfer
-	if t == nil {
-		return nil, errors.New("only a transfer can be searched for")
-	}
-	snapshot, err := p.chain.Snapshot(ctx, *t)
+	snapshot, err := p.chain.Snapshot(ctx, *chainRecord(s).Transfer)
 	if err != nil {
 		return nil, err
 	}
@@ -248,6 +252,8 @@ func (p *chainProvider) readReply(s state, a *attempt) finding {
 	case EndingRefused, EndingServerError:
 		a.garbled = a.garbled || !knot.IsOwnError(a.Body)
 		a.mayHavePaid = !a.garbled && !knot.RefusedBeforeSigning(a.Status, a.Body)
+		// Knot keeps no errors, so the key can stay. A send that the journal forgets is then found under the first one.
+		a.leavesKey = a.ending == EndingRefused && !a.mayHavePaid
 	case EndingAccepted:
 		v, err := readAccepted(s.payload.operation, a)
 		if err != nil {

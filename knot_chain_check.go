@@ -63,7 +63,6 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 	case next.Verdict == chaincheck.Expired:
 		found.part = part.dismiss(next.Overlooked...)
 	case next.Verdict == chaincheck.Paid:
-		p.chain.Landed(s.id, next.Payment.Slot)
 		found.verdict = &verdict{outcome: Succeeded, result: resultOfPayment(s, next.Payment), event: Event{Why: next.Why}}
 	case next.Verdict == chaincheck.Confirmed:
 		found.verdict = &verdict{outcome: Succeeded, result: s.result, event: Event{Why: next.Why}}
@@ -72,7 +71,7 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 		err = p.awaitForgottenSend(ctx, s)
 		found.more = err == nil
 	case next.Verdict == chaincheck.Unpaid:
-		p.chain.EndSend(s.id, true)
+		p.sends.end(s.id, NotExecuted)
 		found.verdict = &verdict{outcome: NotExecuted, event: Event{Why: next.Why}}
 	case next.Verdict == chaincheck.Replied && cached.outcome == Pending:
 		cached.event.Why = "Knot has kept a reply under the key"
@@ -129,6 +128,8 @@ func resultOfPayment(s state, tx *solana.Transaction) result {
 		r = s.result
 	}
 	r.reference = tx.Signature
+	r.paidAt = tx.Time
+	r.position = tx.Slot
 	r.explorerURL = cmp.Or(r.explorerURL, solana.ExplorerURL(s.account.cluster, tx.Signature))
 	t := chainRecord(s).Transfer
 	if t == nil {

@@ -3,12 +3,13 @@ package payonce
 import (
 	"context"
 	"iter"
+	"slices"
 )
 
 // Check settles an unsettled record from the chain, if it can. It runs the same check
 // as [Knot.Transfer], which can take minutes. With TrustAPI there is no evidence to check.
-// It does not search for payments that the journal has forgotten, so after a restore
-// it can say NotExecuted for a record that was paid after the backup.
+// For a transfer that is NotExecuted, it searches for a payment that the journal has forgotten,
+// and holds the record if there may be one. If that search fails, the entry that it returns is Unknown.
 //
 // Check sends no money. Its error says that the call failed: [ErrNotFound],
 // [ErrConflict] for a record of another provider, wallet or mode, or whatever
@@ -35,13 +36,17 @@ func (k *Knot) Resolve(ctx context.Context, record Record, r Resolution) (*Entry
 
 // CheckAll runs [Knot.Check] on this client's unsettled records that match filter,
 // and yields each checked entry, in the order in which the checks end. It
-// skips the records of other providers, wallets and modes. It sends no money.
+// skips the records of other providers, wallets and modes. It sends no money. If filter
+// names NotExecuted, it searches for those records' forgotten payments too.
 //
 // It checks 40 records at a time, each for MaxElapsed at most, and its requests
 // wait behind the client's payouts. A check that fails yields its error beside the
 // entry, and the rest go on. An error with no entry is as in [List], or says that
 // ctx has ended. Leaving the loop stops the checks; the next ones go on from there.
 func (k *Knot) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry, error] {
-	filter.Outcomes = unsettledAmong(filter.Outcomes)
+	if len(filter.Outcomes) == 0 {
+		filter.Outcomes = unsettled
+	}
+	filter.Outcomes = slices.DeleteFunc(slices.Clone(filter.Outcomes), Outcome.final)
 	return k.client.checkAll(ctx, filter)
 }

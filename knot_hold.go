@@ -30,9 +30,9 @@ type hold struct {
 }
 
 var (
-	errSearchFailed = cause.Marked(errors.New("the chain could not be searched for an earlier payment of this record"), errMayBeForgotten)
-	// errSendForgotten makes the call wait, until the payment holds the record or can no longer land.
-	errSendForgotten   = cause.Marked(errors.New("the journal has lost a send that this client has just made, and it may yet land"), errMayBeForgotten)
+	errSearchFailed = errors.New("the chain could not be searched for an earlier payment of this record")
+	// errMayBeAnothers ends a search that can neither hold the record nor clear it.
+	errMayBeAnothers   = errors.New("the chain has a payment like this one, which another record to the same recipient may yet claim")
 	errUnreadLookAlike = cause.Marked(errors.New("the wallet made a transaction with the recipient that no record has, and it could not be read"), errEvidenceUnread)
 )
 
@@ -91,7 +91,7 @@ func (p *chainProvider) findLookAlikes(ctx context.Context, snapshot *chaincheck
 }
 
 func (p *chainProvider) remembersLaterSend(s state) bool {
-	return p.chain.HasSentSince(s.id, s.lastSent)
+	return p.sends.hasSentSince(s.id, s.lastSent)
 }
 
 // awaitForgottenSend waits out a send that this client has made for a record, and that the journal has lost.
@@ -107,18 +107,21 @@ func (p *chainProvider) awaitForgottenSend(ctx context.Context, s state) error {
 // search returns the finding, if any, that holds a record which does not have its lane.
 func (p *chainProvider) search(ctx context.Context, s state) (finding, error) {
 	snapshot, err := p.readAccounts(ctx, s)
-	if err != nil {
-		return finding{}, err
+	if snapshot == nil {
+		return finding{}, fmt.Errorf("%w: %w", errSearchFailed, err)
+	}
+	if err != nil { // It can never have been sent.
+		return finding{searched: true}, nil
 	}
 	return p.searchOutsideLane(ctx, s, snapshot, p.lookAlikeFilter(s))
 }
 
-// searchOutsideLane is search with a snapshot that has been read. A single look-alike does not count if it may
+// searchOutsideLane is search with a snapshot that has been read. A single look-alike does not hold the record if it may
 // be the payment of the record that has the lane, unless that record needs a person: then nothing shows whose it is.
 func (p *chainProvider) searchOutsideLane(ctx context.Context, s state, snapshot *chaincheck.Snapshot, filter chaincheck.LookAlikeFilter) (finding, error) {
 	found, err := p.findLookAlikes(ctx, snapshot, filter)
 	if len(found) == 0 {
-		return finding{}, err
+		return finding{searched: err == nil}, err
 	}
 	other, err := p.records.peek(ctx, ByLane, s.terms().lane)
 	if err != nil && !errors.Is(err, ErrNotFound) {
@@ -126,8 +129,11 @@ func (p *chainProvider) searchOutsideLane(ctx context.Context, s state, snapshot
 	}
 	// A record may have claimed its payment, and left the lane, since the search. After an error they all still count.
 	found, _ = p.chain.StillHolding(ctx, snapshot.Transfer, found, filter)
-	if len(found) == 0 || p.mayClaimAll(other, found) {
-		return finding{}, nil
+	if len(found) == 0 {
+		return finding{searched: true}, nil
+	}
+	if p.mayClaimAll(other, found) {
+		return finding{}, errMayBeAnothers
 	}
 	return holdBy(s, snapshot, found), nil
 }

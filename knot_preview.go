@@ -27,6 +27,7 @@ const (
 // It needs SolanaRPC, and is bounded by ctx alone. Its error says that it could not
 // look; what it found is in the plan. A batch has the limit of [Knot.TransferAll].
 //
+// It reports the rows that would not fit the config's Limits, taken in order.
 // Of Knot's policy it checks the allowed recipients and, for the stablecoins that Knot
 // counts as $1, the limits. Knot does not tell its other prices, nor the day's spending.
 func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, error) {
@@ -45,7 +46,10 @@ func (k *Knot) Preview(ctx context.Context, batch []TransferRequest) (*Plan, err
 
 	run := &previewRun{chainProvider: chain, client: k.client, policy: policy}
 	// Nothing that it reads is urgent, so payouts go first on a node that limits its rate.
-	if err := run.previewRows(httpx.WithPriority(ctx, httpx.Lookup), rows); err != nil {
+	if err = run.previewRows(httpx.WithPriority(ctx, httpx.Lookup), rows); err == nil {
+		err = run.checkLimits(ctx, rows)
+	}
+	if err != nil {
 		return nil, newReadError("preview", err)
 	}
 	return planOf(rows, policy), nil
@@ -69,6 +73,12 @@ type previewRow struct {
 	open    *state    // set while the row waits for the checks before a send
 }
 
+// markUnsearched keeps a row's problem from saying that no money has moved.
+func (row *previewRow) markUnsearched() {
+	row.outcome = Unknown
+	row.problem = cause.Marked(row.problem, ErrNotSent)
+}
+
 // previewRows fills in the rows: first from the journal, and then those that are still open from the chain.
 func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
 	err := forEachRow(ctx, len(rows), func(ctx context.Context, i int) error {
@@ -88,11 +98,11 @@ func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
 		transfers[i] = *chainRecord(*row.open).Transfer
 	}
 	p.shared = chaincheck.NewSharedSearch(transfers, p.claimedByOthers(state{}))
-	for first := 0; first < len(open) && err == nil; first += snapshotRows {
-		end := min(first+snapshotRows, len(open))
-		err = p.previewSends(ctx, open[first:end], transfers[first:end])
-	}
-	return err
+	return p.forEachSnapshot(ctx, transfers, func(ctx context.Context, i int, snapshot *chaincheck.Snapshot) error {
+		s := *open[i].open
+		open[i].open = nil
+		return p.previewSend(ctx, open[i], s, snapshot)
+	})
 }
 
 // openRowsByMint returns the open rows, with those of one asset next to each other.
@@ -110,17 +120,50 @@ func openRowsByMint(rows []previewRow) (open []*previewRow) {
 	return open
 }
 
-// previewSends reads the accounts of some open rows, and runs the checks before a send on each.
-func (p *previewRun) previewSends(ctx context.Context, rows []*previewRow, transfers []chaincheck.Transfer) error {
-	snapshots, err := p.chain.BatchSnapshots(ctx, transfers)
+// forEachSnapshot reads the accounts of many transfers, and calls f for each, several at a time.
+func (p *chainProvider) forEachSnapshot(ctx context.Context, transfers []chaincheck.Transfer, f func(context.Context, int, *chaincheck.Snapshot) error) error {
+	for first := 0; first < len(transfers); first += snapshotRows {
+		snapshots, err := p.chain.BatchSnapshots(ctx, transfers[first:min(first+snapshotRows, len(transfers))])
+		if err != nil {
+			return err
+		}
+		err = forEachRow(ctx, len(snapshots), func(ctx context.Context, i int) error { return f(ctx, first+i, snapshots[i]) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkLimits gives a problem to each row that would not fit the client's limits, beside those before it.
+func (p *previewRun) checkLimits(ctx context.Context, rows []previewRow) error {
+	if p.client.limits == nil {
+		return nil
+	}
+	payer, err := p.identify(ctx, state{})
 	if err != nil {
 		return err
 	}
-	return forEachRow(ctx, len(rows), func(ctx context.Context, i int) error {
-		s := *rows[i].open
-		rows[i].open = nil
-		return p.previewSend(ctx, rows[i], s, snapshots[i])
+	view := p.client.viewOf(payer)
+	planned := totals{}
+	var unreadable error
+	err = view.read(ctx, 0, func() {
+		unreadable = view.unreadableError()
+		for i, row := range rows {
+			if row.owed == nil || row.outcome != NotExecuted {
+				continue
+			}
+			t := row.owed.transfer
+			asked := spend{to: t.To, asset: t.Mint, amount: t.Amount}
+			sent, before := view.totals.used(asked), planned.used(asked)
+			if refusal := p.client.limits.refusal(asked, used{sent.day.Add(before.day), sent.recipient.Add(before.recipient)}); refusal != nil {
+				rows[i].problem = cause.Both(row.problem, refusal)
+				continue
+			}
+			planned.add(asked, asked.amount)
+		}
 	})
+	return cmp.Or(err, unreadable)
 }
 
 // forEachRow calls f for the numbers below n, several at a time, until one fails or ctx ends.
@@ -152,6 +195,13 @@ func (p *previewRun) previewRecord(ctx context.Context, row *previewRow) (s stat
 	s = record.state
 	row.outcome = s.outcome
 	row.Paid = s.outcome == Succeeded
+	if s.isCancelled() {
+		row.problem = ErrCancelled
+		return s, false, nil
+	}
+	if o.invalid == nil && row.problem != nil && s.outcome == NotExecuted { // It shares its record, and is not searched for.
+		row.markUnsearched()
+	}
 	if row.problem = cause.Both(o.invalid, row.problem); row.problem != nil {
 		return s, false, nil
 	}

@@ -27,6 +27,11 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 		filter := p.lookAlikeFilter(s)
 		filter.Shared = p.shared
 		found, err := p.searchOutsideLane(ctx, s, snapshot, filter)
+		if errors.Is(err, errMayBeAnothers) { // The record in the lane is settled first, and then this one may be owed.
+			row.outcome = Unknown
+			row.owed = needs
+			return nil
+		}
 		if err != nil {
 			return err
 		}

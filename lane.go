@@ -82,17 +82,14 @@ func (c *client) awaitLane(ctx context.Context, record *leasedRecord) error {
 			return cause.FromContext(ctx)
 		case err != nil:
 			return err
-		case other.id == record.id && record.claimed:
+		case other.id == record.id && record.written:
 			return errLeaseLost
 		case other.id == record.id:
 			return errRaced
 		case other.isBusy():
 			err = wait.Sleep(ctx, nextWait())
-		case other.outcome.settled(): // Its worker died before it sent.
-			err = other.workOn(ctx, func(*leasedRecord) error { return nil })
 		default:
-			err = other.workOn(ctx, func(other *leasedRecord) error { return c.checkEvidence(ctx, other) })
-			if other.released && other.savedLane() == "" {
+			if err = c.settleFor(ctx, other); other.released && other.savedLane() == "" {
 				err = nil // It has left the lane.
 			}
 		}

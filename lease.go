@@ -141,15 +141,23 @@ func (s store) acquire(ctx context.Context, id string, admit func(*leasedRecord)
 // busyBackoff paces the reads of a record that another worker has leased.
 func busyBackoff() func() time.Duration { return wait.Backoff(5*time.Millisecond, time.Second, 0.5) }
 
+// A leaseHolder is what a row says about the call that has its lease.
+type leaseHolder struct {
+	mark   string
+	claims bool
+}
+
 // A leasedRecord is one call's working copy of a record. Loading it takes nothing.
-// Its first save claims the record, and from then until release its lease is renewed.
+// Its first save takes the lease, and from then until release its lease is renewed.
 // Every write compares the version, so a worker that was replaced changes nothing.
 type leasedRecord struct {
 	state
 	store    store
 	loaded   Row
 	inLane   bool // it has its lane, or is about to take it
-	claimed  bool // this call has written the record
+	written  bool // a save of this call's has succeeded
+	claims   bool // it asks for room to be sent: see room.go
+	searched bool // this call has looked for a forgotten payment, and found none
 	released bool // the journal has this state, and no lease
 
 	// writing is held during each write, and guards the fields below against the renewal.
@@ -191,7 +199,7 @@ func (r *leasedRecord) savedLane() string {
 func (r *leasedRecord) mayHaveWritten() bool {
 	r.lock()
 	defer r.unlock()
-	return r.claimed || r.unsure
+	return r.written || r.unsure
 }
 
 // save commits the state. It takes or extends the lease, unless the outcome is final.
@@ -200,6 +208,15 @@ func (r *leasedRecord) save(ctx context.Context) error {
 		return r.commit(ctx, 0)
 	}
 	return r.commit(ctx, r.store.leaseTime)
+}
+
+// setClaim saves the record with a claim to room, or with none, unless it is so already.
+func (r *leasedRecord) setClaim(ctx context.Context, claims bool) error {
+	if r.claims == claims {
+		return nil
+	}
+	r.claims = claims
+	return r.save(ctx)
 }
 
 // release saves the state, with the error that ended the call, and gives up the
@@ -257,14 +274,14 @@ func (r *leasedRecord) write(ctx context.Context, lease time.Duration) error {
 	defer r.unlock()
 	row := r.row(lease)
 	switch err := r.saveNextVersion(ctx, row); {
-	case errors.Is(err, ErrStale) && r.claimed:
+	case errors.Is(err, ErrStale) && r.written:
 		return errLeaseLost
 	case errors.Is(err, ErrStale):
 		return errRaced
 	case err != nil:
 		return cause.Journal(err)
 	}
-	r.claimed = true
+	r.written = true
 	r.changed = false
 	r.released = lease == 0
 	if r.renewal == nil && lease > 0 {
@@ -276,14 +293,14 @@ func (r *leasedRecord) write(ctx context.Context, lease time.Duration) error {
 // row returns the state as the journal stores it.
 func (r *leasedRecord) row(lease time.Duration) Row {
 	row := Row{ID: r.id, Outcome: r.outcome, Reference: r.reference, Lease: lease}
-	mark := ""
+	var holder leaseHolder
 	if lease > 0 {
 		if r.mark == "" {
 			r.mark = rand.Text()
 		}
-		mark = r.mark
+		holder = leaseHolder{mark: r.mark, claims: r.claims}
 	}
-	row.Data = r.encode(mark)
+	row.Data = r.encode(holder)
 
 	if lease > 0 && r.outcome == NotExecuted {
 		row.Outcome = Unknown // This worker may send at any moment.
@@ -327,7 +344,7 @@ func (r *leasedRecord) saveOverOwnRow(ctx context.Context, row *Row) error {
 	if err != nil {
 		return err
 	}
-	if markOf(stored) != r.mark {
+	if _, holder, _ := decodeEntry(r.store.journal, stored); holder.mark != r.mark {
 		return ErrStale
 	}
 	row.Version = stored.Version + 1

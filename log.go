@@ -45,7 +45,7 @@ func (l callLog) attempts(ctx context.Context, hook func(Attempt)) func(Attempt)
 	}
 }
 
-// outcome logs how the call ended. The level is Error only if a person must act.
+// outcome logs how the call ended. The level is Error only if a person must look.
 func (l callLog) outcome(ctx context.Context, outcome Outcome, r result, err *Error) {
 	if l.logger == nil {
 		return
@@ -68,7 +68,7 @@ func (l callLog) outcome(ctx context.Context, outcome Outcome, r result, err *Er
 
 func levelOf(err *Error) slog.Level {
 	switch {
-	case errors.Is(err, ErrDisputed):
+	case errors.Is(err, ErrDisputed), errors.Is(err, ErrOverLimit): // A limit may have caught a bug.
 		return slog.LevelError
 	case errors.Is(err, ErrCancelled):
 		return slog.LevelInfo

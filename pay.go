@@ -19,12 +19,19 @@ type order struct {
 
 	// invalid is the first fault in the request. It ends the call at once.
 	invalid error
+	// halt, if set, also ends the call at once, though the request may have been sent before.
+	halt error
+	// searchedEarlier, if set, returns nil if the caller has looked for a forgotten payment, and found none.
+	searchedEarlier func() error
 	// refusal, if set, is why the request must not begin a payment. A record that is paid or in doubt is answered all the same.
 	refusal error
 	// amendment is set for a call that may make an accepted record payable again.
 	amendment amendment
 	// maySend, if set, is asked last before each send. Its error ends the call.
 	maySend func() error
+
+	// others are the records that compete with this one for the wallet's funds. The engine sets it.
+	others crowd
 }
 
 // An amendment is a call that pays a record anew after its payment has failed.
@@ -68,7 +75,7 @@ func (c *client) execute(ctx context.Context, o order) (*state, *Error) {
 	defer cancel()
 
 	p := &payment{client: c, order: o, id: o.record.SequenceID()}
-	err := o.invalid
+	err := cmp.Or(o.invalid, o.halt)
 	if err == nil {
 		p.ticket = c.joinLaneQueue(o.payload)
 		defer p.ticket.Leave()
@@ -200,32 +207,43 @@ func (p *payment) prepare(ctx context.Context) (request, error) {
 	if record.outcome == NotExecuted || record.isBlank() {
 		record.startOver(p.order.record.Kind, p.payer, p.order.payload)
 	}
+	record.claims = p.needsRoom(&record.state)
 	if err := p.takeLaneInTurn(ctx, record, p.ticket); err != nil {
 		return request{}, p.holdIfForgotten(ctx, err)
 	}
-	req, found, err := p.provider.prepare(ctx, record.state, p.order)
-	record.apply(found)
+	if record.claims {
+		return p.prepareInRoom(ctx)
+	}
+	return p.askProvider(ctx, p.order)
+}
+
+// askProvider runs the provider's checks before sending.
+func (p *payment) askProvider(ctx context.Context, o order) (request, error) {
+	req, found, err := p.provider.prepare(ctx, p.record.state, o)
+	p.record.apply(found)
+	p.record.searched = found.searched
 	return req, err
 }
 
-// holdIfForgotten searches for a record that did not get its lane, so that a forgotten
-// payment is not reported as none. It returns nil if the record is now held, and otherwise laneErr.
-func (p *payment) holdIfForgotten(ctx context.Context, laneErr error) error {
-	waited := errors.Is(laneErr, ErrBlocked) || ctx.Err() != nil
-	if !waited || errors.Is(laneErr, errRaced) {
-		return laneErr
+// holdIfForgotten searches for a record whose call gave up waiting for its turn, so that the
+// call can say whether it is unpaid. It returns nil if the record is now held, and otherwise waitErr.
+func (p *payment) holdIfForgotten(ctx context.Context, waitErr error) error {
+	waited := errors.Is(waitErr, ErrBlocked) || ctx.Err() != nil
+	if !waited || errors.Is(waitErr, errRaced) {
+		return waitErr
+	}
+	if !p.record.terms().searchable {
+		return waitErr
 	}
 	found, err := p.provider.search(ctx, p.record.state)
-	if err != nil && ctx.Err() != nil { // The wait for the lane has used up the call's time.
+	if err != nil && ctx.Err() != nil { // The wait has used up the call's time.
 		detached, cancel := wait.Detach(ctx, rereadTimeout)
 		defer cancel()
 		found, err = p.provider.search(detached, p.record.state)
 	}
-	switch {
-	case errors.Is(err, errMayBeForgotten):
-		return cause.Both(laneErr, err)
-	case found.verdict == nil:
-		return laneErr
+	p.record.searched = found.searched
+	if found.verdict == nil {
+		return cause.Both(waitErr, err)
 	}
 	p.record.inLane = false
 	p.record.apply(found)
@@ -271,6 +289,9 @@ func (p *payment) commitSend(ctx context.Context, a *attempt) error {
 	if err := record.save(ctx); err != nil {
 		record.state = unsent
 		return err
+	}
+	if p.call.leaves != nil {
+		p.call.leaves()
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/shopspring/decimal"
 )
 
 // A provider is one way of paying. It is given a copy of a record's state, and returns findings.
@@ -19,7 +21,8 @@ type provider interface {
 	// find nothing allows nothing: [sendError] alone decides whether the record is sent again.
 	check(ctx context.Context, s state) (finding, error)
 
-	// search looks for a payment that the journal has forgotten, for a record that did not get its lane.
+	// search looks for a payment that the journal has forgotten, for a searchable record that does
+	// not have its lane. Its finding holds the record, or says that it has searched.
 	search(ctx context.Context, s state) (finding, error)
 
 	// remembersLaterSend reports whether this client has sent the record since the last send in s.
@@ -52,6 +55,9 @@ type terms struct {
 	lane string
 	// locked, if set, says why the record keeps its account and payload even while it is NotExecuted.
 	locked string
+	// searchable says that the provider can look for a payment that the journal has forgotten.
+	// The record is then reported as NotExecuted only by a call that has looked.
+	searchable bool
 	// held says that the provider has a payment which may be the record's, so that it must not be sent.
 	held bool
 	// mayChange says that the provider can still overturn a settled outcome.
@@ -62,14 +68,21 @@ type terms struct {
 	problem error
 }
 
+// A spend is what a record takes from its wallet, as far as the record's provider declares it.
+type spend struct {
+	to, asset string // each in one spelling
+	amount    decimal.Decimal
+	at        time.Time // when the money was sent, or paid if that was before the record knew
+	// position says where the provider's balances begin to show the payment. It is zero if that is not known.
+	position uint64
+}
+
 // A provider's error matches one of these if it changes what the engine does next.
 var (
 	// errStatusUnread comes from a check of an accepted record. The journal's answer is then good enough for a payment.
 	errStatusUnread = errors.New("the transaction could not be read")
 	// errEvidenceUnread does not stop a manual resolution, as the provider may never show the evidence.
 	errEvidenceUnread = errors.New("the evidence could not be read")
-	// errMayBeForgotten makes NotExecuted Unknown: there may be a payment that the journal lacks.
-	errMayBeForgotten = errors.New("the journal may have forgotten a payment")
 )
 
 // A finding is what a provider has learned about a record. The zero value changes nothing.
@@ -82,6 +95,8 @@ type finding struct {
 	keySpent  bool   // the record's key must not be sent again
 	keyBarred bool   // something else has used the record's key
 
+	// searched says that the provider has looked for a forgotten payment, and that there is none.
+	searched bool
 	// more asks for the finding to be journalled, and the provider to be called again.
 	more bool
 }

@@ -120,7 +120,7 @@ func readSource(t *testing.T, name string) string {
 
 func TestTheEngineNamesNoProvider(t *testing.T) {
 	named := regexp.MustCompile(`(?i).*(knot|finrock|solana|chain|trustapi|re-?issue).*`)
-	for _, name := range strings.Fields("account call cancel check gate lane lease pay payload provider report state") {
+	for _, name := range strings.Fields("account call cancel check gate lane lease limits pay payload provider report room spending state") {
 		if line := named.FindString(readSource(t, name+".go")); line != "" {
 			t.Errorf("%s.go has: %s", name, line)
 		}

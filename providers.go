@@ -5,6 +5,7 @@ import (
 
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/finrock"
+	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/providers"
 )
 
@@ -32,6 +33,17 @@ func (s *state) terms() terms {
 		return transportTerms(s)
 	}
 	return terms{}
+}
+
+// spend returns what the record takes from its wallet. It reports false for an operation that no limit counts.
+func (s *state) spend() (spend, bool) {
+	switch s.payload.operation {
+	case knot.OpTransfer:
+		return transferSpend(s), true
+	case finrock.OpTransaction:
+		return transactionSpend(s), true
+	}
+	return spend{}, false
 }
 
 // parts are what the providers keep about a record. Only its own provider reads each.
@@ -69,8 +81,6 @@ func (s *state) describe(e *Entry) {
 		e.LookAlikes = append(e.LookAlikes, LookAlike{Signature: l.Signature, Time: l.Time})
 	}
 	if s.transaction != nil {
-		e.Status = Status(s.transaction.Status).canonical()
-		e.Hash = s.transaction.Hash
-		e.NetworkFee = s.transaction.NetworkFee.Decimal()
+		describeTransaction(s, e)
 	}
 }

@@ -26,6 +26,8 @@ type knowledge struct {
 
 	// unconfirmed says that there may be a payment which the journal does not show.
 	unconfirmed bool
+	// sent says that the call made an attempt.
+	sent bool
 	// errIfFinal takes the place of err if the journal has a final outcome. It is nil if that outcome answers this call.
 	errIfFinal error
 }
@@ -45,7 +47,7 @@ func reportOn(k knowledge) report {
 	case k.own != k.journal && k.ownIsNewer():
 		return k.reportUnsaved()
 	case k.journal.outcome.unpaid() && k.unconfirmed:
-		return told(Unknown, k.journal, k.err)
+		return k.reportUnconfirmed()
 	case k.journal.outcome.final():
 		return told(k.journal.outcome, k.journal, k.errIfFinal)
 	}
@@ -59,13 +61,17 @@ func (k knowledge) ownIsNewer() bool {
 		return true
 	case k.journal.outcome.final():
 		return k.own.changed && k.own.dispute != ""
-	case k.own.outcome == NotExecuted:
-		return false
-	case k.claimed: // What this call sent is not known to be over, whatever the journal says.
-		return true
 	}
-	foundLookAlike := k.own.changed && k.own.outcome == Unknown
-	return foundLookAlike && k.journal.outcome == NotExecuted
+	// What this call sent is not known to be over, whatever the journal says.
+	return k.claimed && k.own.outcome != NotExecuted
+}
+
+// reportUnconfirmed reports a record that the journal has as unpaid, though it may have forgotten a payment.
+func (k knowledge) reportUnconfirmed() report {
+	if k.sent {
+		return told(Unknown, k.journal, k.err)
+	}
+	return told(Unknown, k.journal, cause.Marked(k.err, ErrNotSent))
 }
 
 // sawRevival reports whether the call saw a payment under way for a record that the journal has as unpaid.
@@ -134,7 +140,7 @@ func (p *payment) gather(ctx context.Context, callErr error) knowledge {
 	if record == nil {
 		record = &leasedRecord{}
 	}
-	k := knowledge{err: callErr, errIfFinal: callErr, own: &record.state, journal: &record.state, claimed: record.claimed}
+	k := knowledge{err: callErr, errIfFinal: callErr, own: &record.state, journal: &record.state, claimed: record.written}
 	if callErr == nil {
 		return k
 	}
@@ -148,7 +154,15 @@ func (p *payment) gather(ctx context.Context, callErr error) knowledge {
 		}
 		k.errIfFinal = p.errorBesideFinal(ctx, k.journal, callErr)
 	}
+	k.sent = p.call.attempts() > 0
 	k.unconfirmed = p.mayHaveMissedPayment(ctx, k.journal, callErr)
+	if !k.unconfirmed && p.lacksSearch(k.journal) {
+		searchErr := p.order.searchEarlier()
+		k.unconfirmed = searchErr != nil
+		if !errors.Is(searchErr, errNoSearch) {
+			k.err = cause.Both(k.err, searchErr)
+		}
+	}
 	return k
 }
 
@@ -188,5 +202,32 @@ func (p *payment) mayHaveMissedPayment(ctx context.Context, s *state, callErr er
 	if journalFailed && mayBeStale {
 		return true
 	}
-	return errors.Is(callErr, errMayBeForgotten) || p.provider.remembersLaterSend(*s)
+	return p.provider.remembersLaterSend(*s)
+}
+
+// lacksSearch reports whether the call must search before it says that the record is unpaid, and has not.
+func (p *payment) lacksSearch(s *state) bool {
+	switch {
+	case s.outcome != NotExecuted, s.cancelled:
+		return false
+	case p.record != nil && p.record.searched:
+		return false
+	case p.order.invalid != nil: // No release could have sent it.
+		return false
+	}
+	asked := state{account: p.account, payload: p.order.payload}
+	return asked.terms().searchable
+}
+
+var (
+	errNoSearch = errors.New("no search was made")
+	// errSendForgotten makes a money call wait, until the payment holds the record or can no longer land.
+	errSendForgotten = errors.New("the journal has lost a send that this client has just made, and it may yet land")
+)
+
+func (o order) searchEarlier() error {
+	if o.searchedEarlier == nil {
+		return errNoSearch
+	}
+	return o.searchedEarlier()
 }

@@ -113,6 +113,7 @@ type facts struct {
 	garbled     bool // an error reply that is cut short, or that the API did not write
 	mayHavePaid bool // an error reply that the API is known to give after paying, too
 	unconfirmed bool // an accepted reply that must be checked before it is believed
+	leavesKey   bool // an error reply that the API is known not to keep under the key
 	classified  bool // [Style.Classify] gave the ending
 }
 
@@ -243,7 +244,7 @@ func decide(s retryState, f facts) retryState {
 	case s.read, f.ending == EndingAccepted, f.ending == EndingNotSent:
 		// These cause no doubt, and do not use up the key.
 	case f.declines(s.retryRules):
-		s.key.Declined = true
+		s.key.Declined = s.key.Declined || !f.leavesKey
 		s.doubt = s.doubt || f.mayHavePaid
 		isKeptRefusal := f.ending == EndingRefused && f.classified
 		s.key.Barred = isKeptRefusal && !s.doubt

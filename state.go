@@ -49,7 +49,9 @@ type result struct {
 	fee         string // the provider's, in the asset sent
 	networkCost string
 	short       bool
-	mismatch    string // how it differs from the payload
+	paidAt      time.Time // zero if the provider has not shown it
+	position    uint64    // as in [spend]
+	mismatch    string    // how it differs from the payload
 	replies
 
 	replayed bool // the provider's cache or the journal gave it, in this call

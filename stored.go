@@ -31,7 +31,8 @@ type storedEntry struct {
 	Operation string  `json:"operation" format:"1"`
 	Payload   []Field `json:"payload" format:"1"`
 	Outcome   Outcome `json:"outcome" format:"1"`
-	Mark      string  `json:"mark,omitempty" format:"1"` // of the call that has the lease
+	Mark      string  `json:"mark,omitempty" format:"1"`   // of the call that has the lease
+	Claims    bool    `json:"claims,omitempty" format:"1"` // that call asks for room
 
 	Key       string        `json:"key,omitempty" format:"1"`
 	KeyUse    keyUse        `json:"key_use,omitzero"`
@@ -50,6 +51,8 @@ type storedEntry struct {
 	Delivered   string               `json:"delivered,omitempty" format:"1"`
 	Fee         string               `json:"fee,omitempty" format:"1"`
 	NetworkCost string               `json:"network_cost,omitempty" format:"1"`
+	PaidAt      time.Time            `json:"paid_at,omitzero" format:"1"`
+	Slot        uint64               `json:"slot,omitempty" format:"1"`
 	Short       bool                 `json:"short,omitempty" format:"1"`
 	Mismatch    string               `json:"mismatch,omitempty" format:"1"`
 	Reply       json.RawMessage      `json:"reply,omitempty" format:"1"`
@@ -92,7 +95,7 @@ type storedLookAlike struct {
 }
 
 // encode returns the state as a Row's Data, within the size limit of an entry.
-func (s *state) encode(mark string) []byte {
+func (s *state) encode(holder leaseHolder) []byte {
 	e := storedEntry{
 		Kind:      s.kind,
 		Provider:  s.account.provider,
@@ -105,7 +108,8 @@ func (s *state) encode(mark string) []byte {
 		Operation: s.payload.operation,
 		Payload:   s.payload.fields,
 		Outcome:   s.outcome,
-		Mark:      mark,
+		Mark:      holder.mark,
+		Claims:    holder.claims,
 
 		Key:       s.key,
 		KeyUse:    s.keyUse,
@@ -122,6 +126,8 @@ func (s *state) encode(mark string) []byte {
 		Delivered:   s.delivered,
 		Fee:         s.fee,
 		NetworkCost: s.networkCost,
+		PaidAt:      s.paidAt,
+		Slot:        s.position,
 		Short:       s.short,
 		Mismatch:    s.mismatch,
 		Reply:       s.figures,
@@ -164,6 +170,12 @@ func (e *storedEntry) marshal() []byte {
 
 // decodeState reads a row. It refuses one that is from a newer release, or that contradicts itself.
 func decodeState(from Journal, row Row) (state, error) {
+	s, _, err := decodeEntry(from, row)
+	return s, err
+}
+
+// decodeEntry is decodeState, and also returns what the row says about the call that last had its lease.
+func decodeEntry(from Journal, row Row) (state, leaseHolder, error) {
 	var e storedEntry
 	var fault string
 	switch err := json.Unmarshal(row.Data, &e); {
@@ -172,13 +184,13 @@ func decodeState(from Journal, row Row) (state, error) {
 	case err != nil, e.Format < 1, !e.agreesWith(row):
 		fault = "is corrupt, or was edited by hand"
 	default:
-		return e.state(row.ID), nil
+		return e.state(row.ID), leaseHolder{mark: e.Mark, claims: e.Claims}, nil
 	}
 	name := "journal"
 	if named, ok := from.(fmt.Stringer); ok {
 		name = named.String()
 	}
-	return state{}, cause.Journal(cause.Manualf("%s: the entry for %s %s", name, text.Printable(row.ID), fault))
+	return state{}, leaseHolder{}, cause.Journal(cause.Manualf("%s: the entry for %s %s", name, text.Printable(row.ID), fault))
 }
 
 // agreesWith reports whether the entry says the same as its row's columns.
@@ -188,13 +200,6 @@ func (e *storedEntry) agreesWith(row Row) bool {
 	}
 	wasLeased := e.Outcome == NotExecuted && row.Outcome == Unknown
 	return e.Outcome == row.Outcome || wasLeased
-}
-
-// markOf returns the mark of the call that saved a row, or "" if it has none.
-func markOf(row Row) string {
-	var e storedEntry
-	_ = json.Unmarshal(row.Data, &e) // A row that cannot be read is nobody's.
-	return e.Mark
 }
 
 func (e *storedEntry) state(id string) state {
@@ -223,6 +228,8 @@ func (e *storedEntry) state(id string) state {
 			delivered:   e.Delivered,
 			fee:         e.Fee,
 			networkCost: e.NetworkCost,
+			paidAt:      e.PaidAt,
+			position:    e.Slot,
 			short:       e.Short,
 			mismatch:    e.Mismatch,
 			replies:     replies{figures: e.Reply, transaction: e.Transaction, response: e.Response},

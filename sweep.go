@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -71,10 +70,5 @@ func (c *client) sweep(ctx context.Context, filter Filter, emit func(checked)) {
 	_ = checks.Wait() // Each check has emitted its own error.
 }
 
-// unsettledAmong returns those of a filter's outcomes that are unsettled.
-func unsettledAmong(wanted []Outcome) []Outcome {
-	if len(wanted) == 0 {
-		return []Outcome{Unknown, Pending}
-	}
-	return slices.DeleteFunc(slices.Clone(wanted), Outcome.settled)
-}
+// unsettled are the outcomes that a sweep checks unless its filter names others.
+var unsettled = []Outcome{Unknown, Pending}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -125,18 +126,107 @@ func TestRowsThatShareAPaidRecordSayThatItIsPaid(t *testing.T) {
 }
 
 func TestARetryableRowIsCalledThreeTimes(t *testing.T) {
-	for refusals, paid := range map[int]int{2: 1, 3: 0} {
+	for failures, paid := range map[int]int{2: 1, 3: 0} {
 		inWorld(t, func(w *world) {
-			w.box.Knot.Script(slices.Repeat([]sandbox.Fault{sandbox.RateLimited}, refusals)...)
-			results, err := w.checked().TransferAll(w.Context(), payroll(1), nil)
-			if w.wantPaid(paid); len(sends(w.box.Knot.Requests())) != 3 || (err == nil) != (paid == 1) {
+			w.box.Knot.Script(slices.Repeat([]sandbox.Fault{sandbox.LoseRequest}, failures)...)
+			results, err := w.checked(oneAttempt).TransferAll(w.Context(), payroll(1), nil)
+			if w.wantPaid(paid); (err == nil) != (paid == 1) {
 				w.Errorf("sent %q: %v", sends(w.box.Knot.Requests()), err)
 			}
 			if paid == 0 {
+				wantError(w, results[0].Err, payonce.NotExecuted, retryable)
+			}
+		})
+	}
+}
+
+func TestTheLimitersRefusalsCountOnlyOnceNoRowIsAccepted(t *testing.T) {
+	for refusals, paid := range map[int]int{6: 1, 1000: 0} {
+		inWorld(t, func(w *world) {
+			w.box.Knot.Script(slices.Repeat([]sandbox.Fault{sandbox.RateLimited}, refusals)...)
+			start := time.Now()
+			results, _ := w.checked().TransferAll(w.Context(), payroll(1), nil)
+			if took := time.Since(start); took > 20*time.Minute {
+				w.Errorf("it took %v", took)
+			}
+			if w.wantPaid(paid); paid == 0 {
 				wantError(w, results[0].Err, payonce.NotExecuted, retryable, payonce.ErrRejected)
 			}
 		})
 	}
+}
+
+func TestTenReplicasShareTheAllowanceAndPayEveryRow(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Solana.OpenTokenAccount(w.box.Knot.FeeWallet, "USDC")
+		start := time.Now()
+		var replicas sync.WaitGroup
+		for batch := range slices.Chunk(payroll(300), 30) {
+			knot := w.checked()
+			replicas.Go(func() {
+				if _, err := knot.TransferAll(w.Context(), batch, nil); err != nil {
+					w.Error(err)
+				}
+			})
+		}
+		replicas.Wait()
+		took := time.Since(start)
+		if w.Log(took); took > 12*time.Minute {
+			w.Errorf("it took %v", took)
+		}
+		w.wantPaid(300)
+	}, sandbox.NoPolicy(), sandbox.LandingDelay(2))
+}
+
+// inEachMode runs a test with SolanaRPC and with TrustAPI, where concurrent transfers race as they do on the real chain.
+func inEachMode(t *testing.T, test func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot)) {
+	inWorld(t, func(w *world) { test(w, w.checked) }, sandbox.LandingDelay(5))
+	inWorld(t, func(w *world) { test(w, w.trusting) }, sandbox.LandingDelay(5))
+}
+
+// hundreds is a payroll of $100 a row.
+func hundreds(n int) []payonce.TransferRequest {
+	batch := payroll(n)
+	for i := range batch {
+		batch[i].Amount = dec("100")
+	}
+	return batch
+}
+
+func TestABatchKeepsToKnotsDailyLimit(t *testing.T) {
+	for _, earlier := range []int{0, 3} {
+		inEachMode(t, func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot) {
+			batch := hundreds(25)
+			for _, req := range batch[:earlier] {
+				w.pay(newKnot(), req)
+			}
+			_, err := newKnot().TransferAll(w.Context(), batch, nil)
+			wantBatchError(w, err)
+			w.wantPaid(5)
+		})
+	}
+}
+
+func TestATokensFirstBatchDoesNotRaceForKnotsFeeAccount(t *testing.T) {
+	inEachMode(t, func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot) {
+		_, err := newKnot().TransferAll(w.Context(), hundreds(5), nil)
+		w.must(err)
+		w.wantSends(5)
+		w.wantPaid(5)
+	})
+}
+
+func TestARerunWithNothingOwedAsksNobody(t *testing.T) {
+	inEachMode(t, func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot) {
+		_, err := newKnot().TransferAll(w.Context(), payroll(3), nil)
+		w.must(err)
+		before := len(w.box.Knot.Requests()) + w.box.Solana.Calls()
+		_, err = newKnot().TransferAll(w.Context(), payroll(3), nil)
+		if w.must(err); len(w.box.Knot.Requests())+w.box.Solana.Calls() != before {
+			w.Errorf("it made requests: %+v", w.box.Knot.Requests())
+		}
+		w.wantPaid(3)
+	})
 }
 
 func TestTheDailyLimitStopsTheBatch(t *testing.T) {

@@ -52,7 +52,7 @@ func TestANodeOnAnotherClusterIsRefused(t *testing.T) {
 				return devnet.RoundTrip(req)
 			})
 		}).Transfer(w.Context(), payout("1"))
-		if wantError(w, err, payonce.NotExecuted, notRetryable, payonce.ErrInvalid); !strings.Contains(err.Error(), "another cluster") {
+		if wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrNotSent, payonce.ErrInvalid); !strings.Contains(err.Error(), "another cluster") {
 			w.Error(err)
 		}
 		w.wantPaid(0)
@@ -66,7 +66,7 @@ func TestNothingIsSentWhileTheNodeCannotBeRead(t *testing.T) {
 		w.must(err)
 		w.box.Solana.SetDown(true)
 		_, err = knot.Transfer(w.Context(), payout("2"))
-		wantError(w, err, payonce.NotExecuted, retryable)
+		wantError(w, err, payonce.Unknown, retryable, payonce.ErrNotSent)
 		w.wantPaid(1)
 	})
 }

@@ -223,7 +223,7 @@ func TestARecordThatMayHaveReachedFinrockKeepsItsRequest(t *testing.T) {
 						w.editEntry(func(fields map[string]json.RawMessage) { delete(fields, "tied") })
 					}
 					_, err = w.checked().Transfer(w.Context(), payout("1"))
-					wantError(w, err, payonce.NotExecuted, notRetryable, payonce.ErrConflict)
+					wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrNotSent, payonce.ErrConflict)
 					wantText(w, err, "may have reached Finrock", "")
 					for _, req := range []payonce.TransactionRequest{moved, more} {
 						_, err = finrock.CreateTransaction(w.Context(), req)

@@ -34,7 +34,7 @@ func TestOneCallersDeadlineDoesNotEndAnothersLookup(t *testing.T) {
 				_, err := knot.Transfer(w.Context(), toOwnRecipient("2"))
 				wg.Wait()
 				w.must(err)
-				wantError(w, hurried, payonce.NotExecuted, retryable, context.DeadlineExceeded)
+				wantError(w, hurried, payonce.Unknown, retryable, payonce.ErrNotSent, context.DeadlineExceeded)
 				w.wantPaid(1)
 			})
 		})

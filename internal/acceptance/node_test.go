@@ -97,7 +97,7 @@ func TestANodeThatTakesTooFewAddressesIsNamed(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.box.Solana.LimitAddresses(3, sandbox.NodeError(-32615).WithStatus(413).WithText("limited to 3 addresses"))
 		_, err := w.checked().Transfer(w.within(time.Second), payout("1"))
-		wantError(w, err, payonce.NotExecuted, notRetryable)
+		wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrNotSent)
 		wantInError(w, err, "limited to 3 addresses")
 		w.wantPaid(0)
 	})
@@ -142,7 +142,7 @@ func TestANodesBlockIsRetryableAndNoEvidence(t *testing.T) {
 			_, err := knot.Transfer(w.Context(), payout("1"))
 			wantError(w, err, payonce.Unknown, retryable)
 			_, err = knot.Transfer(w.Context(), toOwnRecipient("2"))
-			wantError(w, err, payonce.NotExecuted, retryable)
+			wantError(w, err, payonce.Unknown, retryable, payonce.ErrNotSent)
 			if wantInError(w, err, "403"); w.entry("1").NeedsPerson || w.entry("2").NeedsPerson {
 				w.Error("a record needs a person")
 			}
@@ -171,12 +171,12 @@ func TestWhichRefusalsAreNotWaitedOut(t *testing.T) {
 			return err
 		}
 		w.box.Solana.SetFaultFor(time.Minute, sandbox.NodeForbidden) // It has never answered.
-		wantError(w, atOnce(w, transfer), payonce.NotExecuted, notRetryable, payonce.ErrRejected)
+		wantError(w, atOnce(w, transfer), payonce.Unknown, notRetryable, payonce.ErrNotSent, payonce.ErrRejected)
 		time.Sleep(time.Minute)
 		w.pay(knot, payout("1"))
 
 		w.box.Solana.SetFaultFor(time.Minute, sandbox.NodeForbidden.WithStatus(http.StatusUnauthorized))
-		wantError(w, atOnce(w, transfer), payonce.NotExecuted, notRetryable, payonce.ErrRejected)
+		wantError(w, atOnce(w, transfer), payonce.Unknown, notRetryable, payonce.ErrNotSent, payonce.ErrRejected)
 		time.Sleep(time.Minute)
 
 		w.box.Solana.SetMethodFault("getTokenAccountsByOwner", sandbox.NodeForbidden)

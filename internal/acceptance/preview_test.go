@@ -112,12 +112,12 @@ func TestPreviewShowsEveryProblemAtOnce(t *testing.T) {
 			{toOwnRecipient("forgotten"), payonce.Unknown, []string{"this journal does not have"}},
 			{with(toOwnRecipient("changed"), "26", sandbox.Address("changed")), payonce.Succeeded, []string{"conflict"}},
 			{payout("1"), payonce.Unknown, []string{"unlike this one"}},
-			{payout("behind it"), payonce.NotExecuted, []string{"payout-1, a transfer to the same recipient"}},
+			{payout("behind it"), payonce.NotExecuted, []string{"payout-1, a payment to the same recipient"}},
 			{with(payout("two fields"), "-1", "nobody"), payonce.NotExecuted, []string{"To ", "Amount -1"}},
 			{with(payout("two rules"), "101", bob), payonce.NotExecuted, []string{"allowed recipients", "limit of $100"}},
 			{with(payout("~"), "0", bob), payonce.NotExecuted, []string{"Record.ID", "Amount"}},
-			{toOwnRecipient("twice"), payonce.NotExecuted, []string{"batch[10] and batch[11]"}},
-			{toOwnRecipient("twice"), payonce.NotExecuted, []string{"batch[10] and batch[11]"}},
+			{toOwnRecipient("twice"), payonce.Unknown, []string{"batch[10] and batch[11]", "sent nothing"}},
+			{toOwnRecipient("twice"), payonce.Unknown, []string{"batch[10] and batch[11]", "sent nothing"}},
 		}
 		var batch []payonce.TransferRequest
 		for _, row := range rows {

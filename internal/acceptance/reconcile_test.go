@@ -425,8 +425,12 @@ func TestReconcileWaitsForAnAllowanceThatAnotherProcessHasUsedUp(t *testing.T) {
 		since := startPeriod()
 		w.setDailyLimit(1000)
 		time.Sleep(time.Minute)
-		_, err := w.checked().TransferAll(w.Context(), payroll(29), nil)
-		w.must(err)
+		knot := w.checked()
+		var payers sync.WaitGroup
+		for _, req := range payroll(29) {
+			payers.Go(func() { _, _ = knot.Transfer(w.Context(), req) })
+		}
+		payers.Wait()
 		result := w.reconcileNow(since)
 		if count429s(w.box.Knot.Requests()) == 0 {
 			w.Fatal("the allowance was not used up")

@@ -74,7 +74,7 @@ func TestThePaymentOfTheRecordInTheLaneHoldsNoOther(t *testing.T) {
 		row.Lease = time.Minute // A worker has it, and is slow.
 		w.must(w.journal.Save(w.Context(), row))
 		_, err = w.checked().Transfer(w.within(time.Second), payout("2"))
-		wantError(w, err, payonce.NotExecuted, retryable, payonce.ErrBlocked)
+		wantError(w, err, payonce.Unknown, retryable, payonce.ErrNotSent, payonce.ErrBlocked)
 		_, err = w.checked().Transfer(w.Context(), payout("2"))
 		w.must(err)
 		w.wantPaid(2)

@@ -106,7 +106,7 @@ func TestALapsedSessionSendsNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
 		time.Sleep(8 * day)
 		_, err := w.renewing(w.Context(), new(vault)).Transfer(w.Context(), payout("1"))
-		if wantError(w, err, payonce.NotExecuted, notRetryable); !strings.Contains(err.Error(), "session expired") {
+		if wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrNotSent); !strings.Contains(err.Error(), "session expired") {
 			w.Error(err)
 		}
 		w.wantPaid(0)

@@ -20,6 +20,7 @@ var (
 	ErrBlocked   = errors.New("blocked")
 	ErrShortPaid = errors.New("short paid")
 	ErrCancelled = errors.New("cancelled")
+	ErrOverLimit = errors.New("over the limit")
 )
 
 // The outcomes of a call, as errors. Package payonce documents them.
@@ -34,7 +35,7 @@ var (
 var ErrHasOutcome = errors.New("the error of a payonce call")
 
 var (
-	causes   = []error{ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid, ErrCancelled}
+	causes   = []error{ErrInvalid, ErrRejected, ErrConflict, ErrBlocked, ErrShortPaid, ErrCancelled, ErrOverLimit}
 	outcomes = []error{ErrNotExecuted, ErrOutcomeUnknown, ErrPending, ErrFailed, ErrHasOutcome}
 )
 

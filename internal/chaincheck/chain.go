@@ -21,7 +21,6 @@ type Chain struct {
 	// ownAccounts are the wallet's associated accounts for each mint. Deriving them is slow.
 	ownAccounts wait.Cache[map[string]string]
 	payees      payees
-	inFlight    reservations
 	// slowFinality says that the last new signature was not final when it was first asked for.
 	slowFinality atomic.Bool
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,6 +117,11 @@ func facts(t *testing.T, e payonce.Entry) []byte {
 	return text
 }
 
+func amountOf(e *payonce.Entry) string {
+	i := slices.IndexFunc(e.Payload, func(f payonce.Field) bool { return f.Name == "Amount" })
+	return e.Payload[i].Value
+}
+
 func TestOldJournalsOpenWhole(t *testing.T) {
 	t.Parallel()
 	onEachOldJournal(t, time.Hour, func(t *testing.T, j journal, fossils []fossil) {
@@ -131,6 +137,9 @@ func TestOldJournalsOpenWhole(t *testing.T) {
 			var got, want map[string]any
 			check(t, json.Unmarshal(facts(t, *listed[f.Row.ID]), &got))
 			check(t, json.Unmarshal(f.Entry, &want))
+			if want["Provider"] == "Finrock" && want["Outcome"] == "Succeeded" { // Older releases showed no Delivered for it.
+				want["Delivered"] = amountOf(listed[f.Row.ID])
+			}
 			for field := range want { // an Entry may gain fields
 				if !reflect.DeepEqual(got[field], want[field]) {
 					t.Errorf("%s: %s is %v, and was %v", f.Row.ID, field, got[field], want[field])

@@ -15,8 +15,11 @@ type refusal struct {
 	message string // matched exactly, or as a prefix if it ends in "..."; empty: any
 }
 
+// RateLimitCode is the code of the rate limiter's 429. Knot's other 429 can follow a payment.
+const RateLimitCode = "RATE_LIMIT_EXCEEDED"
+
 var refusals = []refusal{
-	{429, "RATE_LIMIT_EXCEEDED", ""},
+	{429, RateLimitCode, ""},
 	{401, "AUTHENTICATION_ERROR", "Missing or invalid Authorization header"},
 	{401, "AUTHENTICATION_ERROR", "Token expired"},
 	{401, "AUTHENTICATION_ERROR", "Invalid token"},

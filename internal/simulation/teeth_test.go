@@ -145,7 +145,7 @@ var rules = []rule{
 	},
 	{
 		"transfers in flight count against the funds", paidShort, "lowFunds,sameAmounts",
-		"internal/chaincheck/reserve.go", "if id == record || ", "if true || id == record || ",
+		"knot_funds.go", ", others.inFlight, others.paidAfter(", ", nil, others.paidAfter(",
 	},
 	{
 		"a reassigned token account is refused", paidWrongly, "badAccounts",
@@ -213,7 +213,7 @@ var rules = []rule{
 	},
 	{
 		"a write-back needs the call's own mark", brokenPromise, "",
-		"lease.go", "markOf(stored) != r.mark", "false",
+		"lease.go", "holder.mark != r.mark", "holder.mark == \"\" && false",
 	},
 	{
 		"a batch's rows that were not reached ask the journal", brokenPromise, "",
@@ -237,7 +237,7 @@ var rules = []rule{
 	},
 	{
 		"a search that failed is not reported as no payment", brokenPromise, "rollbacks",
-		"report.go", "errors.Is(callErr, errMayBeForgotten) || p.provider.remembersLaterSend(*s)", "false",
+		"report.go", "!k.unconfirmed && p.lacksSearch(k.journal)", "false",
 	},
 	{
 		"a journal's fault does not hide a revived transaction", brokenPromise, "Finrock",

@@ -1,0 +1,69 @@
+package payonce
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/payonce/payonce/internal/wait"
+)
+
+// A journal that is rolled back can lose a send before the chain shows its payment. The client that made the send still knows.
+
+const (
+	// rememberUnsettled is how long a send is remembered after its call has ended. By then its payment is final, or can no longer land.
+	rememberUnsettled = 5 * time.Minute
+	// rememberPaid is the same for a payment that is final, but that the node's lists may lack.
+	rememberPaid = 2 * time.Minute
+)
+
+// recentSends are the transfers that this client has lately sent. The zero value is ready to use.
+type recentSends struct {
+	mu       sync.Mutex
+	byRecord map[string]recentSend
+	sweptAt  time.Time
+}
+
+type recentSend struct{ made, until time.Time }
+
+// begin notes that a send of the record is leaving. It is remembered for as long as its call runs.
+func (r *recentSends) begin(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	if r.byRecord == nil {
+		r.byRecord = map[string]recentSend{}
+	}
+	if now.Sub(r.sweptAt) > rememberUnsettled {
+		maps.DeleteFunc(r.byRecord, func(_ string, send recentSend) bool { return now.After(send.until) })
+		r.sweptAt = now
+	}
+	r.byRecord[id] = recentSend{made: now, until: now.Add(wait.Forever)}
+}
+
+// end notes what is known of the record's sends once no more of them follow.
+func (r *recentSends) end(id string, outcome Outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	send, ok := r.byRecord[id]
+	switch {
+	case !ok:
+		return
+	case outcome == NotExecuted:
+		delete(r.byRecord, id)
+		return
+	case outcome == Succeeded:
+		send.until = time.Now().Add(rememberPaid)
+	default:
+		send.until = time.Now().Add(rememberUnsettled)
+	}
+	r.byRecord[id] = send
+}
+
+// hasSentSince reports whether a send of the record that is still remembered began after the given time.
+func (r *recentSends) hasSentSince(id string, since time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	send := r.byRecord[id]
+	return send.made.After(since) && time.Now().Before(send.until)
+}
