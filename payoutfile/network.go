@@ -1,0 +1,81 @@
+package payoutfile
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/payonce/payonce/internal/finrock"
+	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/text"
+)
+
+// A network is a blockchain whose addresses can be told from others.
+type network struct {
+	name      string
+	isAddress func(string) bool
+	// coinDecimals are those of its own coin. dollarDecimals are those of USDT and USDC on it, or 0 if they are not known.
+	coinDecimals, dollarDecimals int32
+}
+
+var (
+	solanaNetwork  = &network{"Solana", solana.IsAddress, solana.NativeDecimals, 6}
+	unknownNetwork = &network{isAddress: isAnyAddress}
+)
+
+// networks are by the words that name them, in an asset or in a network's column.
+var networks = byWord(map[string]*network{
+	"SOL SOLANA SPL":     solanaNetwork,
+	"ETH ETHEREUM ERC20": {"Ethereum", finrock.IsEVMAddress, 18, 6},
+	"BSC BEP20":          {"BNB Smart Chain", finrock.IsEVMAddress, 18, 18},
+	"POL POLYGON MATIC":  {"Polygon", finrock.IsEVMAddress, 18, 6},
+	"ARB ARBITRUM":       {"Arbitrum", finrock.IsEVMAddress, 18, 6},
+	"OP OPTIMISM":        {"Optimism", finrock.IsEVMAddress, 18, 6},
+	"BASE":               {"Base", finrock.IsEVMAddress, 18, 6},
+	"AVAX AVAXC":         {"Avalanche's C-Chain", finrock.IsEVMAddress, 18, 6},
+	"TRX TRON TRC20":     {"Tron", checksummed("", 0x41), 6, 6},
+	"BTC BITCOIN":        {"Bitcoin", checksummed("bc", 0x00, 0x05), 8, 0},
+	"LTC LITECOIN":       {"Litecoin", checksummed("ltc", 0x30, 0x32, 0x05), 8, 0},
+	"DOGE DOGECOIN":      {"Dogecoin", checksummed("", 0x1e, 0x16), 8, 0},
+	"ATOM COSMOS":        {"Cosmos", checksummed("cosmos"), 6, 0},
+	"XRP XRPL RIPPLE":    {"the XRP Ledger", regexp.MustCompile(`^(r\w{24,34}|X\w{46})$`).MatchString, 6, 0},
+	"XLM STELLAR":        {"Stellar", regexp.MustCompile(`^([GC][A-Z2-7]{55}|M[A-Z2-7]{68})$`).MatchString, 7, 0},
+	"TON TONCOIN":        {"TON", regexp.MustCompile(`^([EU][\w+/-]{47}|0:[[:xdigit:]]{64})$`).MatchString, 9, 6},
+	"HBAR HEDERA":        {"Hedera", regexp.MustCompile(`^(0\.0\.\d+(-[a-z]{5})?|0x[[:xdigit:]]{40})$`).MatchString, 8, 0},
+	"NEAR":               {"NEAR", regexp.MustCompile(`^(([a-z\d]+[_.-])*[a-z\d]+\.(near|tg)|[\da-f]{64}|0x[[:xdigit:]]{40})$`).MatchString, 18, 6},
+})
+
+func byWord(byWords map[string]*network) map[string]*network {
+	index := map[string]*network{}
+	for list, n := range byWords {
+		for word := range strings.FieldsSeq(list) {
+			index[word] = n
+		}
+	}
+	return index
+}
+
+// networkNamedIn returns the first network that a cell names, as in "Tron (TRC20)", or nil.
+func networkNamedIn(cell string) *network {
+	for _, word := range words(strings.ToUpper(cell)) {
+		if n := networks[word]; n != nil {
+			return n
+		}
+	}
+	return nil
+}
+
+// check returns an error unless typed is an address on the network.
+func (n *network) check(typed string) error {
+	if n.isAddress(typed) {
+		return nil
+	}
+	problem := fmt.Sprintf("the recipient %s is not an address", text.Quote(typed))
+	if n != unknownNetwork {
+		problem += " on " + n.name
+	}
+	if !isAddressLike(typed) {
+		return fmt.Errorf("%s: write the wallet's address, %s", problem, notAPayment)
+	}
+	return fmt.Errorf("%s: check that it is whole, has no typo, and is for this asset's network", problem)
+}
