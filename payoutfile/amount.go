@@ -76,9 +76,9 @@ func (n number) shortest() number {
 	return n
 }
 
-// unambiguous returns n in a form that has one meaning.
+// unambiguous returns n without exactly three decimals, so that nobody can take them for thousands.
 func (n number) unambiguous() number {
-	if n = n.shortest(); n.isAmbiguous() {
+	if n = n.shortest(); len(n.fraction) == 3 {
 		n.fraction += "0"
 	}
 	return n

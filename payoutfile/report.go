@@ -41,6 +41,7 @@ type Result struct {
 //   - The results of an earlier report are replaced.
 //   - An apostrophe keeps a cell as text if a spreadsheet would run it as a formula,
 //     or if it is an amount that a spreadsheet would round or leave with two meanings.
+//   - An amount with three decimals gains a fourth, so that they are not taken for thousands.
 //
 // It keeps the file's decimal comma and semicolons, so that it opens as the file does.
 func (f *File) WriteReport(w io.Writer, result func(Row) Result) error {
@@ -141,8 +142,9 @@ func (r report) amountCell(typed string) string {
 	switch short := n.shortest(); {
 	case !r.lastingMarks.explain(short), isRoundedBySpreadsheets(short):
 		return textMark + n.unambiguous().String()
-	case n.isAmbiguous():
-		return short.String()
+	case len(n.fraction) == 3:
+		// A spreadsheet that is set to the other decimal mark saves even 0,125 as 125.
+		return n.unambiguous().String()
 	}
 	return typed
 }

@@ -79,6 +79,11 @@ func resave(t testing.TB, report string) string {
 	return saved.String()
 }
 
+var threeDecimals = regexp.MustCompile(`(?m)((?:^|[,;])\d+)\.(\d{3}[,;])|((?:^|;)\d+),(\d{3};)`)
+
+// resaveAbroad returns a report as a spreadsheet saves it that takes its decimal mark for one between thousands.
+func resaveAbroad(report string) string { return threeDecimals.ReplaceAllString(report, "$1$2$3$4") }
+
 // wantPayableReport checks that a file's report, and that report's, pay what the file pays.
 func wantPayableReport(t testing.TB, file *payoutfile.File, o payoutfile.Options) {
 	t.Helper()
@@ -86,7 +91,7 @@ func wantPayableReport(t testing.TB, file *payoutfile.File, o payoutfile.Options
 	withoutColumns.Columns = ""
 	for _, result := range []func(payoutfile.Row) payoutfile.Result{paid, unpaid} {
 		report := reportOf(t, file, result)
-		for _, content := range []string{resave(t, report), report} {
+		for _, content := range []string{resave(t, report), resaveAbroad(report), report} {
 			for _, o := range []payoutfile.Options{o, withoutColumns} {
 				again, err := payoutfile.Read(strings.NewReader(content), o)
 				if err != nil {
@@ -110,6 +115,7 @@ func TestAReportPaysAsTheSameBatch(t *testing.T) {
 	}
 	for _, amounts := range [][2]string{
 		{"1.125", "25.00"}, {"1.125", "25.5"}, {"1.000", "25.00"}, {"25.500", "3.0"}, {"1,1250", "25,5"}, {"01.125", "2"}, {"1.1250", "2,5"},
+		{"0,125", "1234,567"}, {"0.125", "1234.500"},
 		{"3187.040443085624", "0.00000005"}, {"3187,040443085624", "2"}, {"123456789012345678", "1.125000"},
 	} {
 		t.Run(amounts[0]+" and "+amounts[1], func(t *testing.T) {
