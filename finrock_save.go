@@ -125,6 +125,8 @@ func (saved savedTransaction) report(tx *finrock.Transaction) (outcome Outcome, 
 	switch {
 	case s == nil:
 		return saved.reportAlone(tx)
+	case s.isCancelled() && s.dispute == "":
+		return s.outcome, "", cause.Both(transactionError(tx), ErrCancelled)
 	case saved.hasMovedOnFrom(tx):
 		return s.outcome, "", cmp.Or(s.mismatchError(), awaitedReissueError(*s, tx))
 	case s.outcome == Succeeded, isCurrent(*s, tx):

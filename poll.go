@@ -68,6 +68,9 @@ func (f *Finrock) Wait(ctx context.Context, id string) (*Transaction, error) {
 			s.outcome, advice, err = saved.report(tx)
 		}
 	}
+	if s.outcome != Succeeded { // Nil means paid, whatever has gone before.
+		err = cmp.Or(err, errNoVerdict)
+	}
 	var e *Error
 	if err != nil {
 		e = newError(cmp.Or(text.Printable(recordOf(tx)), "transaction "+id), s.outcome, err)

@@ -310,3 +310,14 @@ func TestACallForACancelledRecordRaisesNoAlert(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitSaysThatACancelledTransactionFailed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		finrock := w.finrock()
+		failed := w.ended(finrock, "Failed")
+		w.must(w.cancelAtFinrock())
+		_, err := finrock.Wait(w.Context(), failed)
+		wantError(w, err, payonce.Failed, notRetryable, payonce.ErrCancelled)
+		w.wantPaid(0)
+	})
+}

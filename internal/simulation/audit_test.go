@@ -13,7 +13,7 @@ import (
 	"github.com/payonce/payonce/sandbox"
 )
 
-// This file checks every report against the ledger. limits_test.go has the only exceptions.
+// This file checks every report against the ledger. excuses_test.go has the only exceptions.
 
 // A payment is an entry of the ledger, with what the simulation knows about it.
 type payment struct {
@@ -80,12 +80,15 @@ func (w *world) audit() {
 			}
 		}
 		a.checkAmount(p)
+		a.checkLimits(p)
 	}
 	for _, r := range w.reports {
-		switch r.outcome {
-		case payonce.Succeeded:
+		switch {
+		case r.action == cancel:
+			a.checkCancel(r)
+		case r.outcome == payonce.Succeeded:
 			a.checkPaid(r)
-		case payonce.NotExecuted, payonce.Failed:
+		case r.outcome == payonce.NotExecuted, r.outcome == payonce.Failed:
 			a.checkUnpaid(r)
 		}
 		// With no other fault in the node, the error cannot have repeated.
@@ -122,7 +125,7 @@ func (a *audit) checkClaim(c claim) {
 	}
 	// A record has one payment, so it now forgets its other sends.
 	for _, s := range a.sends {
-		other := a.rolledBack && s != p.send && c.id == "payout-"+s.call.payout.id && !s.time.After(c.time)
+		other := a.rolledBack() && s != p.send && c.id == "payout-"+s.call.payout.id && !s.time.After(c.time)
 		if other && (s.forgotten.IsZero() || s.forgotten.After(c.time)) {
 			s.forgotten = c.time
 		}

@@ -117,7 +117,7 @@ func (w *world) save(ctx context.Context, row payonce.Row) error {
 	if err == nil && row.Outcome == payonce.Succeeded {
 		w.claims = append(w.claims, claim{id: row.ID, signature: row.Reference, time: time.Now(), action: r.action})
 	}
-	if w.rolledBack {
+	if w.rolledBack() {
 		w.markForgottenSends(row.ID)
 	}
 	return err
@@ -161,11 +161,13 @@ func (w *world) rollBack(in incident) {
 	if err := w.journal.restore(w.t.Context(), backup); err != nil {
 		w.failures = append(w.failures, "the journal's log cannot be replayed: "+err.Error())
 	}
-	w.rolledBack = true
+	w.rollbacksAt = append(w.rollbacksAt, time.Now())
 	for _, po := range w.payouts {
 		w.markForgottenSends("payout-" + po.id)
 	}
 }
+
+func (w *world) rolledBack() bool { return len(w.rollbacksAt) > 0 }
 
 // markForgottenSends notes which of a record's sends the journal no longer knows of. The caller holds w.mu.
 func (w *world) markForgottenSends(id string) {

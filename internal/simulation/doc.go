@@ -9,7 +9,7 @@
 //
 // A seed gives a plan (plan_test.go, hazards_test.go). A world runs it (world_test.go), then stops
 // the faults and calls again (settle_test.go). The audit checks what each call reported
-// (audit_test.go), with only the exceptions that the guarantee states (limits_test.go).
+// (audit_test.go), with only the exceptions that the guarantee states (excuses_test.go).
 //
 // A seed fixes the plan, but not Go's scheduling or the clients' jitter, so a
 // failure prints the plan and what happened. Add -count to repeat a rare one.

@@ -35,8 +35,8 @@ func (w *world) runFinrockTask(ctx context.Context, p *process, tk task, req pay
 	waitFor := func(id string) error {
 		tk.action = wait
 		return call(func(ctx context.Context) (*payonce.Transaction, error) {
-			ctx, cancel := context.WithTimeout(ctx, tk.timeout/4)
-			defer cancel()
+			ctx, stop := context.WithTimeout(ctx, tk.timeout/4)
+			defer stop()
 			return p.finrock.Wait(ctx, id)
 		})
 	}

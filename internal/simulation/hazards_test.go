@@ -134,6 +134,8 @@ func (p *plan) hasTraits(t *testing.T, list string) bool {
 		"fastBlocks":     p.blockTime < 100*time.Millisecond,
 		"rollbacks":      p.rollbacks,
 		"oldEntries":     p.oldEntries,
+		"cancels":        p.cancels,
+		"limits":         p.limits != nil,
 	}
 	for name := range strings.SplitSeq(list, ",") {
 		has, known := traits[name]

@@ -1,155 +1,57 @@
 package simulation
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"time"
 
+	"github.com/shopspring/decimal"
+
 	"github.com/payonce/payonce"
-	"github.com/payonce/payonce/sandbox"
 )
 
-// This file has the limits of the guarantee, as docs/guarantee.md states them. Each is
-// judged for one payment, from the slot that the call in question really read.
+// allowsLimits reports whether the guarantee covers limits. A journal that has lost a payment cannot count it.
+func (p *plan) allowsLimits() bool { return p.mode != transport && !p.rollbacks }
 
-// forgottenBy reports whether the journal had lost the payment's send by a time.
-func (p *payment) forgottenBy(t time.Time) bool {
-	return p.send != nil && !p.send.forgotten.IsZero() && !p.send.forgotten.After(t)
-}
-
-// couldNotSee reports whether a search for look-alikes, which ended by a time,
-// came when the payment was not final yet, or when the node may not have listed it.
-func (a *audit) couldNotSee(search accountRead, ended time.Time, p *payment) bool {
-	if search.slot != 0 && a.slotOf(p) > search.slot {
-		return true
+// drawLimits returns limits that the plan's payouts are likely to meet.
+func drawLimits(rng random) (limits []payonce.Limit) {
+	for _, asset := range assets {
+		limits = append(limits, payonce.Limit{
+			Asset:        asset,
+			PerDay:       decimal.New(pick[int64](rng, 0, 25, 50, 53, 100), 0),
+			PerRecipient: decimal.New(pick[int64](rng, 0, 0, 25, 52), 0),
+		})
 	}
-	final := p.Time.Add(finalityBlocks * a.blockTime)
-	return slices.ContainsFunc(a.blindSpots, func(b blindSpot) bool {
-		switch {
-		case b.from.After(ended):
-			return false
-		case b.newerThan == 0:
-			return b.until.Add(listLife).After(search.time)
-		}
-		// A lagging node's index is behind that node, and a stall stops both.
-		return b.until.After(search.time) && (a.badNode || final.Add(b.newerThan).After(search.time))
-	})
+	return limits
 }
 
-// wasTakenBy reports whether a twin's record had taken the payment by a time.
-func (a *audit) wasTakenBy(t time.Time, p *payment) bool {
-	taken, ok := a.takenAt[p.Reference]
-	return ok && !taken.After(t)
-}
+// limitedDay is a day, less the time that a payment can take to follow its send.
+const limitedDay = 24*time.Hour - 15*time.Minute
 
-// excusesRepeat reports whether again was sent when the journal had forgotten first, and the
-// search could not see it. If first has become a twin's payment, the record is not paid twice.
-func (a *audit) excusesRepeat(first, again *payment) bool {
-	s := again.send
-	return s != nil && (a.wasTakenBy(s.time, first) || first.forgottenBy(s.time) && a.couldNotSee(s.accountRead, s.time, first))
-}
-
-// excusesClaim reports whether a record may take a twin's payment. The journal must have
-// forgotten it, and a person must have chosen it, or the record's search cannot have seen it.
-func (a *audit) excusesClaim(c claim, p *payment) bool {
-	i := slices.IndexFunc(a.payouts, func(po *payout) bool { return c.id == "payout-"+po.id })
-	if !a.payouts[i].isTwinOf(p.payout) || !p.forgottenBy(c.time) {
-		return false
+// checkLimits checks the day that ends with a payment.
+func (a *audit) checkLimits(last *payment) {
+	i := slices.IndexFunc(a.limits, func(l payonce.Limit) bool { return l.Asset == last.payout.mint })
+	if i < 0 {
+		return
 	}
-	return c.action == resolveTruthfully || a.sentUnaware(a.payouts[i], c.time, p)
-}
-
-// sentUnaware reports whether, by a time, a payout was put in doubt after a search that could not see the payment.
-func (a *audit) sentUnaware(po *payout, by time.Time, p *payment) bool {
-	return slices.ContainsFunc(a.commits, func(c commit) bool {
-		return c.payout == po && !c.time.After(by) && a.couldNotSee(c.accountRead, c.time, p)
-	})
-}
-
-// waitedForATwin reports whether a call ended behind a twin in its lane, whose check may yet take the payment.
-func (a *audit) waitedForATwin(r *report, p *payment) bool {
-	e, ok := errors.AsType[*payonce.Error](r.err)
-	return ok && e.Retryable && errors.Is(e, payonce.ErrBlocked) && slices.ContainsFunc(a.payouts, func(po *payout) bool {
-		return po != r.payout && po.isTwinOf(r.payout) && a.sentUnaware(po, r.ended, p)
-	})
-}
-
-// excusesUnpaid reports whether NotExecuted may overlook a payment. The journal must have forgotten
-// it, and the call must have ended before its search, or that search cannot have seen it.
-func (a *audit) excusesUnpaid(r *report, p *payment) bool {
-	switch {
-	case a.wasTakenBy(r.ended, p):
-		return true
-	case !p.forgottenBy(r.ended):
-		return false
-	case r.accountRead.searched || refusedByACheck(r.err):
-		return a.couldNotSee(r.accountRead, r.ended, p) || a.waitedForATwin(r, p)
-	}
-	return r.action != resolveTruthfully || r.err != nil // A refused resolution shows only what the journal has.
-}
-
-// excusesUnseenRevival reports whether a call may overlook a transaction that Finrock has revived.
-// The revival must have come later, or the call cannot have read Finrock, and so answered from the journal.
-func (a *audit) excusesUnseenRevival(r *report, p *payment) bool {
-	revived, ok := a.revivedAt[p.Reference]
-	if !ok {
-		return false
-	}
-	outOfTime := !r.ended.Before(r.deadline) || r.ended.Sub(r.began) >= min(r.timeout/4, a.retry.MaxElapsed)
-	refused := errors.Is(r.err, payonce.ErrInvalid) || r.action == check && r.err != nil
-	return !revived.Before(r.ended) || r.readFailed || outOfTime || refused
-}
-
-// refusedByACheck reports whether the checks before a send gave the error. They come after the search.
-func refusedByACheck(err error) bool {
-	e, ok := errors.AsType[*payonce.Error](err)
-	return ok && (errors.Is(e, payonce.ErrInvalid) || e.Code == "INSUFFICIENT_FUNDS" && e.HTTPStatus == 0)
-}
-
-// excusesWithholding reports whether a payment lost exactly a transfer fee that was raised after its checks.
-func (a *audit) excusesWithholding(p *payment) bool {
-	if !a.transferFee || p.payout.mint != "PYUSD" || p.send.knownFee {
-		return false
-	}
-	return p.Amount.IsZero() || p.Amount.Equal(p.payout.amount.Sub(p.payout.amount.Shift(-2)))
-}
-
-// reservationLife is how long a client counts a transfer in doubt against the funds, after its call has ended.
-const reservationLife = 5 * time.Minute
-
-// excusesShortPayment reports whether the funds went to a payment that the funds check could not count:
-// one that was not final in the state that it read, and that was not in flight in the same client.
-func (a *audit) excusesShortPayment(short *payment) bool {
-	if !a.lowFunds {
-		return false
-	}
-	read := short.send.accountRead.slot
-	var others []*payment
-	for _, paid := range a.box.Payments() {
-		if paid.Reference == short.Reference {
-			break
-		}
-		// Every transaction costs SOL.
-		if short.Asset != "" && (paid.Asset != short.Asset || paid.Kind != sandbox.KindTransfer) {
+	var day, recipient decimal.Decimal
+	for _, p := range a.payments {
+		inDay := !p.Time.After(last.Time) && last.Time.Sub(p.Time) < limitedDay
+		if !inDay || p.payout.mint != last.payout.mint || !a.wasLimited(p) {
 			continue
 		}
-		p := cmp.Or(a.payment(paid.Reference), &payment{Payment: paid})
-		if p.send == nil || !countsWith(p.send, short.send) {
-			others = append(others, p)
-		} else if a.slotOf(p) > short.send.accountRead.slot {
-			read = min(read, p.send.accountRead.slot) // Its check had to leave enough for this one.
+		day = day.Add(p.payout.amount)
+		if p.payout.to == last.payout.to {
+			recipient = recipient.Add(p.payout.amount)
 		}
 	}
-	return slices.ContainsFunc(others, func(p *payment) bool { return a.slotOf(p) > read })
+	exceeds := func(total, bound decimal.Decimal) bool { return bound.IsPositive() && total.GreaterThan(bound) }
+	if limit := a.limits[i]; exceeds(day, limit.PerDay) || exceeds(recipient, limit.PerRecipient) {
+		a.fail("paid over a limit: by %v, %v %s in a day, and %v to %s", a.at(last.Time), day, limit.Asset, recipient, last.payout.to)
+	}
 }
 
-// countsWith reports whether the later of two sends had to count the earlier as in flight.
-func countsWith(earlier, later *send) bool {
-	if earlier.time.After(later.time) {
-		return countsWith(later, earlier)
-	}
-	sentAgain := earlier.call.payout == later.call.payout // The journal must have forgotten the first send.
-	return earlier.call.process == later.call.process && !earlier.call.payout.trade && !later.call.payout.trade &&
-		!sentAgain && later.accountRead.time.Sub(earlier.call.ended) <= reservationLife
+// wasLimited reports whether a payment came from a worker that had the limits, and not from a revival.
+func (a *audit) wasLimited(p *payment) bool {
+	sentWithout := slices.ContainsFunc(a.sends[a.settledFrom:], func(s *send) bool { return s.call.payout == p.payout })
+	return !p.payout.trade && !sentWithout && a.revivedAt[p.Reference].IsZero()
 }

@@ -37,6 +37,8 @@ type plan struct {
 	prunedForGood  bool   // a pruned node never gets its history back
 	retry          payonce.RetryPolicy
 	workers        int
+	cancels        bool // some calls cancel their record
+	limits         []payonce.Limit
 	payouts        []*payout
 	phases         []phase
 	hazards
@@ -52,13 +54,18 @@ type payout struct {
 	otherFaults  []fakeapi.Fault // with a Transport
 	sent         int
 	losesRead    atomic.Bool // the next read of its row fails
-	transactions []string    // on Finrock, the ids that calls have been given
+	cancelAsked  atomic.Bool
+	transactions []string // on Finrock, the ids that calls have been given
 	// atFirstSend, if set, begins just as the first send leaves: too late for the checks before it.
 	atFirstSend *incident
 }
 
 func (po *payout) transfer() payonce.TransferRequest {
 	return payonce.TransferRequest{Record: po.record(), To: po.address, Amount: po.amount, Mint: po.mint}
+}
+
+func (po *payout) transaction() payonce.TransactionRequest {
+	return payonce.TransactionRequest{Record: po.record(), Asset: po.mint, Amount: po.amount, Destination: po.address}
 }
 
 // isTwinOf reports whether two payouts ask for the same payment, so that the chain cannot tell them apart.
@@ -94,6 +101,7 @@ const (
 	pay            action = "pay"
 	wait           action = "wait"
 	check          action = "check"
+	cancel         action = "cancel"
 	resolveByGuess action = "resolve as unpaid" // by someone who has not looked
 
 	resolveTruthfully action = "resolve" // by someone who knows the ledger
@@ -163,6 +171,11 @@ func newPlan(seed uint64) *plan {
 		p.drawHazards(rng)
 	}
 
+	p.cancels = rng.chance(0.4)
+	if p.allowsLimits() && rng.chance(0.25) {
+		p.limits = drawLimits(rng)
+	}
+
 	recipients := 1 + rng.IntN(8)
 	faultRate := pick(rng, 0.1, 0.4, 0.7)
 	for i := range 4 + rng.IntN(17) {
@@ -221,6 +234,8 @@ func (p *plan) phase(rng random) phase {
 			switch {
 			case rng.chance(0.08):
 				tk.action = check
+			case rng.chance(0.15) && p.cancels && !tk.payout.trade:
+				tk.action = cancel
 			case rng.chance(0.08) && p.catchesWrongResolutions() && !tk.payout.trade:
 				tk.action = resolveByGuess
 			case p.mode == finrock:
@@ -260,7 +275,7 @@ func (p *plan) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s, %d workers, blocks of %v, latency %v, rate limits %v, a node behind by %d, pruned for good %v, %d attempts of %v within %v\n",
 		p.mode, p.workers, p.blockTime, p.latency, p.limited, p.laggingBackend, p.prunedForGood, p.retry.MaxAttempts, p.retry.AttemptTimeout, p.retry.MaxElapsed)
-	fmt.Fprintf(&b, "  %+v\n", p.hazards)
+	fmt.Fprintf(&b, "  %+v, limits %v\n", p.hazards, p.limits)
 	for _, po := range p.payouts {
 		fmt.Fprintf(&b, "  payout-%s: %v %s to %s, trade %v, faults %v\n", po.id, po.amount, po.mint, po.to, po.trade, po.faults)
 	}

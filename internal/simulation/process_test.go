@@ -34,11 +34,11 @@ type process struct {
 	loseNext    incidentKind
 }
 
-func (w *world) start(retry payonce.RetryPolicy) *process {
+func (w *world) start(retry payonce.RetryPolicy, limits []payonce.Limit) *process {
 	p := &process{world: w}
 	p.ctx, p.kill = context.WithCancel(w.t.Context())
 	var err error
-	switch cfg := (payonce.KnotConfig{BaseURL: w.box.Knot.URL, Token: w.box.Knot.Token, Journal: p, HTTPTransport: p, Retry: retry}); w.mode {
+	switch cfg := (payonce.KnotConfig{BaseURL: w.box.Knot.URL, Token: w.box.Knot.Token, Journal: p, HTTPTransport: p, Retry: retry, Limits: limits}); w.mode {
 	case chain:
 		cfg.SolanaRPC = w.box.Solana.URL
 		p.knot, err = payonce.NewKnot(cfg)
@@ -49,7 +49,7 @@ func (w *world) start(retry payonce.RetryPolicy) *process {
 		p.transport = &payonce.Transport{Base: p, Style: w.other.style, Retry: retry, Journal: p, Pays: recipes.IsPost}
 	case finrock:
 		p.finrock, err = payonce.NewFinrock(payonce.FinrockConfig{
-			APIKey: w.box.Finrock.APIKey, Token: w.box.Finrock.Token, Journal: p, HTTPTransport: p, Retry: retry,
+			APIKey: w.box.Finrock.APIKey, Token: w.box.Finrock.Token, Journal: p, HTTPTransport: p, Retry: retry, Limits: limits,
 		})
 	}
 	if err != nil {
@@ -166,5 +166,18 @@ func (p *process) Save(ctx context.Context, row payonce.Row) error {
 }
 
 func (p *process) List(ctx context.Context, filter payonce.Filter) iter.Seq2[payonce.Row, error] {
-	return p.world.journal.List(ctx, filter)
+	return func(yield func(payonce.Row, error) bool) {
+		if err := p.reachJournal(); err != nil {
+			yield(payonce.Row{}, err)
+			return
+		}
+		for row, err := range p.world.journal.List(ctx, filter) {
+			if !yield(row, err) {
+				return
+			}
+		}
+		if p.step() != nil || p.loses(loseRead) {
+			yield(payonce.Row{}, errJournal)
+		}
+	}
 }

@@ -97,7 +97,7 @@ func (w *world) endReport(r *report, err error) error {
 	if r.process.ctx.Err() != nil {
 		return errKilled
 	}
-	if err != nil && (r.action == pay || r.action == wait) {
+	if err != nil && (r.action == pay || r.action == wait || r.action == cancel) {
 		e, ok := errors.AsType[*payonce.Error](err)
 		if !ok {
 			w.fail("misreported: payout-%s has an error with no outcome: %v", r.payout.id, err)
@@ -127,7 +127,7 @@ func (w *world) addSend(r *report, key string) {
 	}
 	s.knownFee = !w.feeSince.IsZero() && w.feeSince.Before(r.accountRead.time)
 	w.sends = append(w.sends, s)
-	if w.rolledBack {
+	if w.rolledBack() {
 		w.markForgottenSends("payout-" + r.payout.id)
 	}
 	if !w.faultsStopped {

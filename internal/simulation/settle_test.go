@@ -17,11 +17,12 @@ func (w *world) settle() (left []*payout) {
 	w.background.Wait()
 	w.mu.Lock()
 	w.faultsStopped = true
+	w.settledFrom = len(w.sends)
 	w.mu.Unlock()
 	if w.lowFunds {
 		w.topUp(4 * len(w.payouts))
 	}
-	p := w.start(payonce.RetryPolicy{})
+	p := w.start(payonce.RetryPolicy{}, nil) // With no limits, nothing waits for another day.
 	pending := slices.Clone(w.payouts)
 	lastErr := map[*payout]error{}
 	for round := 0; round < 12 && len(pending) > 0; round++ {
@@ -35,8 +36,7 @@ func (w *world) settle() (left []*payout) {
 		for i, po := range pending {
 			lastErr[po] = errs[i]
 		}
-		// The audit decides whether a short payment is a fault.
-		pending = slices.DeleteFunc(pending, func(po *payout) bool { return lastErr[po] == nil || errors.Is(lastErr[po], payonce.ErrShortPaid) })
+		pending = slices.DeleteFunc(pending, func(po *payout) bool { return w.isOver(po, lastErr[po]) })
 		for _, po := range pending {
 			if w.resolveAfterRollback(p, po) && !slices.Contains(left, po) {
 				left = append(left, po)
@@ -49,6 +49,15 @@ func (w *world) settle() (left []*payout) {
 		}
 	}
 	return append(left, pending...)
+}
+
+// isOver reports whether a job has nothing left to do after this result. The audit decides whether a short payment is a fault.
+func (w *world) isOver(po *payout, err error) bool {
+	if errors.Is(err, payonce.ErrCancelled) {
+		return po.cancelAsked.Load()
+	}
+	isRevived := po.cancelAsked.Load() && errors.Is(err, payonce.ErrDisputed)
+	return err == nil || errors.Is(err, payonce.ErrShortPaid) || isRevived
 }
 
 // needsPerson reports whether the design leaves this record to a person.

@@ -42,7 +42,8 @@ type world struct {
 	failures      []string
 	commits       []commit
 	claims        []claim
-	rolledBack    bool
+	rollbacksAt   []time.Time
+	settledFrom   int                  // the number of the first send after the faults had stopped
 	revivedAt     map[string]time.Time // by the id of a transaction that had failed
 	chainState
 }
@@ -85,7 +86,7 @@ func (w *world) worker(n int) *process {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if p := w.processes[n]; p == nil || p.ctx.Err() != nil {
-		w.processes[n] = w.start(w.retry)
+		w.processes[n] = w.start(w.retry, w.limits)
 	}
 	return w.processes[n]
 }
@@ -240,12 +241,14 @@ func (w *world) provider() provider {
 
 // runTask makes one call as a job would, and returns its error.
 func (w *world) runTask(p *process, tk task) error {
-	ctx, cancel := context.WithTimeout(p.ctx, tk.timeout)
-	defer cancel()
+	ctx, stop := context.WithTimeout(p.ctx, tk.timeout)
+	defer stop()
 	po := tk.payout
-	record := payonce.Record{Kind: "payout", ID: po.id}
+	record := po.record()
 
 	switch {
+	case tk.action == cancel:
+		return w.runCancel(ctx, p, tk)
 	case w.mode == transport:
 		return w.runOtherAPITask(ctx, p, tk)
 	case tk.batch != nil:
@@ -272,7 +275,7 @@ func (w *world) runTask(p *process, tk task) error {
 			return err
 		})
 	case w.mode == finrock:
-		return w.runFinrockTask(ctx, p, tk, payonce.TransactionRequest{Record: record, Asset: po.mint, Amount: po.amount, Destination: po.address})
+		return w.runFinrockTask(ctx, p, tk, po.transaction())
 	case po.trade:
 		return w.observe(ctx, p, tk, func(ctx context.Context, r *report) error {
 			receipt, err := p.knot.Trade(ctx, payonce.TradeRequest{Record: record, From: "USDT", To: "USDC", Amount: po.amount})
