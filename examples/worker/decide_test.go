@@ -39,6 +39,8 @@ func TestDecide(t *testing.T) {
 		{"paid short", lasting(payonce.Succeeded), 0, needsPerson, payonce.Succeeded, 0},
 		{"failed", lasting(payonce.Failed), 0, needsPerson, payonce.Failed, 0},
 		{"failed, with an outage", passing(payonce.Failed), 0, needsPerson, payonce.Failed, 0},
+		{"cancelled", &payonce.Error{Outcome: payonce.NotExecuted, Err: payonce.ErrCancelled}, 0, refunded, payonce.NotExecuted, 0},
+		{"cancelled, and revived", &payonce.Error{Outcome: payonce.Pending, Err: errors.Join(payonce.ErrCancelled, payonce.ErrDisputed)}, 0, disputed, payonce.Pending, 0},
 		{"not payonce's", errors.New("a bug"), 0, needsPerson, payonce.Unknown, 0},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -50,5 +52,25 @@ func TestDecide(t *testing.T) {
 				t.Errorf("the note %q lacks the error", v.note)
 			}
 		})
+	}
+}
+
+func TestNoErrorFromCancelLeadsToARefund(t *testing.T) {
+	for _, tc := range []struct {
+		name    string
+		err     error
+		snoozes int
+		state   state
+	}{
+		{"an outage", &payonce.Error{Retryable: true}, 0, queued},
+		{"only a send can settle it", &payonce.Error{Err: payonce.ErrBlocked}, 0, queued},
+		{"out of snoozes", &payonce.Error{Outcome: payonce.Pending, Retryable: true}, 100, needsPerson},
+		{"too late", &payonce.Error{Outcome: payonce.Succeeded, Err: payonce.ErrConflict}, 100, paid},
+		{"revived", &payonce.Error{Outcome: payonce.Succeeded, Err: payonce.ErrDisputed}, 0, disputed},
+		{"not payonce's", errors.New("a bug"), 0, needsPerson},
+	} {
+		if v := production.snooze.decideUncancelled(tc.err, tc.snoozes); v.state != tc.state {
+			t.Errorf("%s: got %v, want %v", tc.name, v.state, tc.state)
+		}
 	}
 }

@@ -25,7 +25,9 @@ import (
 var errUsage = errors.New(`usage:
   worker migrate
   worker serve
-  worker pay ID knot|finrock AMOUNT ASSET RECIPIENT
+  worker deposit CUSTOMER AMOUNT ASSET
+  worker pay ID CUSTOMER knot|finrock AMOUNT ASSET RECIPIENT
+  worker cancel ID
   worker retry ID`)
 
 func main() {
@@ -39,7 +41,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, t timing, log *slog.Logger) error {
-	arity := map[string]int{"migrate": 1, "serve": 1, "pay": 6, "retry": 2}
+	arity := map[string]int{"migrate": 1, "serve": 1, "deposit": 4, "pay": 7, "cancel": 2, "retry": 2}
 	if len(args) == 0 || len(args) != arity[args[0]] {
 		return errUsage
 	}
@@ -73,6 +75,8 @@ func run(ctx context.Context, args []string, t timing, log *slog.Logger) error {
 			return err
 		}
 		return serve(ctx, db, journal, creds, t, log)
+	case "deposit":
+		return deposit(ctx, db, args)
 	default:
 		return submit(ctx, db, args)
 	}
@@ -90,7 +94,16 @@ func migrate(ctx context.Context, db *pgxpool.Pool, log *slog.Logger) error {
 	return err
 }
 
-// submit stands for the part of a service that decides who is owed what.
+// deposit stands for the part of a service that takes money in.
+func deposit(ctx context.Context, db *pgxpool.Pool, args []string) error {
+	amount, err := parseAmount(args[2])
+	if err != nil {
+		return err
+	}
+	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error { return credit(ctx, tx, args[1], args[3], amount) })
+}
+
+// submit stands for the part of a service that takes requests about payouts.
 func submit(ctx context.Context, db *pgxpool.Pool, args []string) error {
 	id, err := strconv.ParseInt(args[1], 10, 64)
 	if err != nil {
@@ -101,13 +114,24 @@ func submit(ctx context.Context, db *pgxpool.Pool, args []string) error {
 		return err
 	}
 	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		if args[0] == "retry" {
+		switch args[0] {
+		case "cancel":
+			return requestCancel(ctx, jobs, tx, id)
+		case "retry":
 			return requeue(ctx, jobs, tx, id)
 		}
-		amount, err := decimal.NewFromString(args[3])
+		amount, err := parseAmount(args[4])
 		if err != nil {
-			return fmt.Errorf("AMOUNT %q is not a number such as 25.50", args[3])
+			return err
 		}
-		return enqueue(ctx, jobs, tx, payout{ID: id, Provider: args[2], Amount: amount, Asset: args[4], Recipient: args[5]})
+		return withdraw(ctx, jobs, tx, payout{ID: id, Customer: args[2], Provider: args[3], Amount: amount, Asset: args[5], Recipient: args[6]})
 	})
+}
+
+func parseAmount(text string) (decimal.Decimal, error) {
+	amount, err := decimal.NewFromString(text)
+	if err != nil || !amount.IsPositive() {
+		return decimal.Zero, fmt.Errorf("AMOUNT %q is not a positive number such as 25.50", text)
+	}
+	return amount, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"strconv"
 	"sync"
 	"testing"
@@ -17,9 +18,23 @@ import (
 	"github.com/payonce/payonce/sandbox"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(asReplica) != "" {
+		serveUntilKilled()
+	}
+	goleak.VerifyTestMain(m)
+}
+
+var testTiming = timing{
+	retry:       payonce.RetryPolicy{MaxAttempts: 1, MaxElapsed: time.Minute}, // so that faults reach the job
+	poll:        payonce.PollPolicy{InitialWait: 20 * time.Millisecond, MaxWait: 100 * time.Millisecond},
+	finrockRead: 200 * time.Millisecond,
+	snooze:      snoozePolicy{first: time.Millisecond, longest: 10 * time.Millisecond, limit: 20},
+	shutdown:    10 * time.Millisecond,
+}
 
 // A deployment is a migrated database and a listening sandbox, both named by the environment.
+// Its customer, ann, has deposited 10,000 USDC.
 type deployment struct {
 	*testing.T
 	box    *sandbox.Sandbox
@@ -29,18 +44,13 @@ type deployment struct {
 
 func deploy(t *testing.T) *deployment {
 	url := pgtest.URL(t) // skips without PAYONCE_TEST_POSTGRES
-	d := &deployment{T: t, box: sandbox.New(sandbox.NoLimits(), sandbox.BlockTime(2*time.Millisecond)), timing: timing{
-		retry:       payonce.RetryPolicy{MaxAttempts: 1, MaxElapsed: time.Minute}, // so that faults reach the job
-		poll:        payonce.PollPolicy{InitialWait: 20 * time.Millisecond, MaxWait: 100 * time.Millisecond},
-		finrockRead: 200 * time.Millisecond,
-		snooze:      snoozePolicy{first: time.Millisecond, longest: 10 * time.Millisecond, limit: 20},
-		shutdown:    10 * time.Millisecond,
-	}}
+	d := &deployment{T: t, box: sandbox.New(sandbox.NoLimits(), sandbox.BlockTime(2*time.Millisecond)), timing: testTiming}
 	d.must(d.box.Listen())
 	t.Cleanup(d.box.Close)
 	sandboxEnv(t, d.box)
 	t.Setenv("DATABASE_URL", url)
 	d.must(d.command("migrate"))
+	d.must(d.command("deposit", "ann", "10000", "USDC"))
 
 	var err error
 	d.db, err = pgxpool.New(t.Context(), url)
@@ -80,7 +90,18 @@ func recipient(id int) string { return sandbox.Address(strconv.Itoa(id)) }
 
 func (d *deployment) pay(id int, provider string) {
 	d.Helper()
-	d.must(d.command("pay", strconv.Itoa(id), provider, "25.50", "USDC", recipient(id)))
+	d.must(d.command("pay", strconv.Itoa(id), "ann", provider, "25.50", "USDC", recipient(id)))
+}
+
+func (d *deployment) cancel(id int) {
+	d.Helper()
+	d.must(d.command("cancel", strconv.Itoa(id)))
+}
+
+func (d *deployment) exec(sql string) {
+	d.Helper()
+	_, err := d.db.Exec(d.Context(), sql)
+	d.must(err)
 }
 
 func (d *deployment) query(sql string, args ...any) (text string) {
@@ -95,6 +116,19 @@ func (d *deployment) await(what string, done func() bool) {
 		if time.Now().After(deadline) {
 			d.Fatal("timed out waiting for " + what)
 		}
+	}
+}
+
+// awaitSQL waits until a condition is true.
+func (d *deployment) awaitSQL(condition string) {
+	d.Helper()
+	d.await(condition, func() bool { return d.query(condition) == "true" })
+}
+
+func (d *deployment) wantBalance(amount string) {
+	d.Helper()
+	if got := d.query("SELECT trim_scale(amount) FROM balances WHERE customer = 'ann' AND asset = 'USDC'"); got != amount {
+		d.Errorf("the balance is %s, want %s", got, amount)
 	}
 }
 

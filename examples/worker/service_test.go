@@ -134,31 +134,41 @@ func TestPendingTransactionsHoldNoWorker(t *testing.T) {
 		d.want(id, queued, payonce.Pending, 0)
 		d.box.Finrock.SetStatus(d.query("SELECT reference FROM payouts WHERE id = $1", id), "Success")
 	}
-	_, err := d.db.Exec(t.Context(), "UPDATE river_job SET state = 'available', scheduled_at = now()") // An hour passes.
-	d.must(err)
+	d.exec("UPDATE river_job SET state = 'available', scheduled_at = now()") // An hour passes.
 	d.awaitJobs()
 	for id := range payouts {
 		d.want(id, paid, payonce.Succeeded, 1)
 	}
 }
 
-func TestARowAndItsJobCommitTogether(t *testing.T) {
+func TestARowItsDebitAndItsJobCommitTogether(t *testing.T) {
 	d := deploy(t)
 	d.pay(1, byKnot)
-	if err := d.command("pay", "1", byKnot, "30", "USDC", recipient(1)); err == nil {
-		t.Error("an ID was used twice")
+	for cause, args := range map[string][]string{
+		"duplicate key":           {"pay", "1", "ann", byKnot, "30", "USDC", recipient(1)},
+		"less than 9974.51":       {"pay", "2", "ann", byKnot, "9974.51", "USDC", recipient(2)},
+		`less than 1 of "USDT"`:   {"pay", "2", "ann", byKnot, "1", "USDT", recipient(2)},
+		`"bob" has less`:          {"pay", "2", "bob", byKnot, "1", "USDC", recipient(2)},
+		`"-1" is not a positive`:  {"pay", "2", "ann", byKnot, "-1", "USDC", recipient(2)},
+		`"-50" is not a positive`: {"deposit", "ann", "-50", "USDC"},
+		"does not exist":          {"cancel", "2"},
+	} {
+		if err := d.command(args...); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%v gave %v, want %q", args, err, cause)
+		}
 	}
 
 	jobs, err := river.NewClient(riverpgxv5.New(d.db), &river.Config{})
 	d.must(err)
 	errLater := errors.New("a later step of the transaction fails")
 	err = pgx.BeginFunc(t.Context(), d.db, func(tx pgx.Tx) error {
-		d.must(enqueue(t.Context(), jobs, tx, payout{ID: 2, Provider: byKnot, Asset: "USDC", Amount: decimal.NewFromInt(5), Recipient: recipient(2)}))
+		d.must(withdraw(t.Context(), jobs, tx, payout{ID: 2, Customer: "ann", Provider: byKnot, Asset: "USDC", Amount: decimal.NewFromInt(5), Recipient: recipient(2)}))
 		return errLater
 	})
 	if rows, queue := d.query("SELECT count(*) FROM payouts"), d.query("SELECT count(*) FROM river_job"); rows != "1" || queue != "1" {
 		t.Errorf("%s rows and %s jobs, want one of each (%v)", rows, queue, err)
 	}
+	d.wantBalance("9974.5")
 }
 
 func TestServeRefusesADatabaseWithNoJournal(t *testing.T) {

@@ -2,14 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
 
 	"github.com/payonce/payonce"
@@ -25,30 +21,29 @@ func (payArgs) Kind() string { return "pay" }
 // A payWorker runs a payout's job. River may run one job twice, even at once, and payonce makes that safe.
 type payWorker struct {
 	river.WorkerDefaults[payArgs]
-	db      *pgxpool.Pool
-	knot    *payonce.Knot
-	finrock *payonce.Finrock
-	timing  timing
+	service
 }
 
 func (w *payWorker) Work(ctx context.Context, job *river.Job[payArgs]) error {
-	var counted struct{ Snoozes int } // by River
-	if err := json.Unmarshal(job.Metadata, &counted); err != nil {
+	snoozes, err := countSnoozes(job.Metadata)
+	if err != nil {
 		return err
 	}
-	p, err := loadQueued(ctx, w.db, job.Args.PayoutID)
-	if errors.Is(err, pgx.ErrNoRows) {
+	p, err := loadOpen(ctx, w.db, job.Args.PayoutID)
+	if errors.Is(err, pgx.ErrNoRows) || p.State == needsPerson {
 		return nil // another run has ended it
 	} else if err != nil {
 		return err
 	}
 
 	reference, payErr := w.pay(ctx, p)
-	v := w.timing.snooze.decide(payErr, counted.Snoozes)
+	v := w.timing.snooze.decide(payErr, snoozes)
+	if v.state == refunded {
+		return nil // The cancel job makes the refund.
+	}
 
-	// Save even in a shutdown. If that fails, River runs the job again, and the journal answers.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
+	ctx, stop := contextToSave(ctx)
+	defer stop()
 	if err := save(ctx, w.db, p.ID, reference, v); err != nil {
 		return err
 	}
@@ -64,34 +59,29 @@ func (w *payWorker) Work(ctx context.Context, job *river.Job[payArgs]) error {
 
 // pay returns nil only if the payout is paid in full, and its reference whenever one is known.
 func (w *payWorker) pay(ctx context.Context, p payout) (reference string, err error) {
-	record := payonce.Record{Kind: "payout", ID: strconv.FormatInt(p.ID, 10)} // the row's id, never the job's
 	switch p.Provider {
 	case byKnot:
-		receipt, err := w.knot.Transfer(ctx, payonce.TransferRequest{
-			Record: record, To: p.Recipient, Amount: p.Amount, Mint: p.Asset,
-		})
+		receipt, err := w.knot.Transfer(ctx, p.transfer())
 		if receipt == nil {
 			return "", err
 		}
 		return receipt.Signature, err
 
 	case byFinrock:
-		return w.payByFinrock(ctx, record, p)
+		return w.payByFinrock(ctx, p)
 	}
 	return "", fmt.Errorf("there is no provider %q", p.Provider)
 }
 
 // payByFinrock never waits for a transaction, whose approval can take days. The job
 // snoozes instead, and on its next run the same call reads the transaction again.
-func (w *payWorker) payByFinrock(ctx context.Context, record payonce.Record, p payout) (reference string, err error) {
+func (w *payWorker) payByFinrock(ctx context.Context, p payout) (reference string, err error) {
 	if p.Pending { // If Finrock is slow or its allowance is used up, the journal's answer will do.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, w.timing.finrockRead)
 		defer cancel()
 	}
-	tx, err := w.finrock.CreateTransaction(ctx, payonce.TransactionRequest{
-		Record: record, Destination: p.Recipient, Amount: p.Amount, Asset: p.Asset,
-	})
+	tx, err := w.finrock.CreateTransaction(ctx, p.transaction())
 	if tx == nil {
 		return "", err
 	}
