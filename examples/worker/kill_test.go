@@ -125,8 +125,9 @@ func TestEachWithdrawalIsPaidOrRefundedAcrossKills(t *testing.T) {
 	d.awaitSQL("SELECT state = 'paid' FROM payouts WHERE id = " + strconv.Itoa(sent))
 	time.Sleep(2 * time.Second) // The job that was waiting has its turn.
 
+	d.box.Knot.Script(sandbox.LoseRequest) // It comes first, since a second send that met it would add another proof.
 	for range 3 {
-		d.box.Knot.Script(sandbox.Hang, sandbox.LoseRequest, sandbox.FailAfterPaying.LandingLate(), sandbox.Refuse)
+		d.box.Knot.Script(sandbox.Hang, sandbox.FailAfterPaying.LandingLate(), sandbox.Refuse)
 		d.box.Finrock.Script(sandbox.Hang, sandbox.EndFailed, sandbox.LoseRequest, sandbox.RateLimited, sandbox.LoseReply.FailingOnChain())
 	}
 	for round := range 5 {
