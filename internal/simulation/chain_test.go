@@ -81,10 +81,10 @@ func (w *world) setUpChain() {
 	time.Sleep(time.Hour) // Otherwise a node that lags would show the wallet's funds from before all this.
 }
 
-// topUp gives the wallet nearly enough of each asset for a number of large payouts.
+// topUp gives the wallet enough of each asset for a number of large payouts, so that what is left over stays the same.
 func (w *world) topUp(payouts int) {
 	for _, mint := range assets {
-		w.box.Solana.Deposit(funder, sandboxMint(mint), nearlyEnough.Mul(decimal.New(int64(payouts), 0)))
+		w.box.Solana.Deposit(funder, sandboxMint(mint), costOf(decimal.New(25, 0), mint).Mul(decimal.New(int64(payouts), 0)))
 	}
 }
 

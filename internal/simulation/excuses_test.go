@@ -86,7 +86,7 @@ func (a *audit) excusesUnpaid(r *report, p *payment) bool {
 	case r.accountRead.searched || refusedByACheck(r.err):
 		return a.couldNotSee(r.accountRead, r.ended, p) || a.waitedForATwin(r, p)
 	}
-	return errors.Is(r.err, payonce.ErrCancelled) // The cancellation is judged instead.
+	return r.cancelled || errors.Is(r.err, payonce.ErrCancelled) // The cancellation is judged instead.
 }
 
 // excusesUnseenRevival reports whether a call may overlook a transaction that Finrock has revived.

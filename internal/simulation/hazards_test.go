@@ -85,6 +85,7 @@ func (p *plan) catchesWrongResolutions() bool {
 func (p *plan) addPayoutHazards(rng random, po *payout) {
 	if p.sameAmounts && !po.trade {
 		po.amount = decimal.New(25, 0)
+		po.mint = pick(rng, po.mint, "USDC", "USDC")
 	}
 	if p.badAccounts && po.mint == "USDC" && !po.trade && rng.chance(0.3) {
 		in := p.incident(rng, accountReassigned, accountReassigned, accountFrozen)

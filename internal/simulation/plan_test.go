@@ -248,6 +248,9 @@ func (p *plan) phase(rng random) phase {
 		}
 		s.callers = append(s.callers, tasks)
 	}
+	if (p.limits != nil || p.lowFunds) && rng.chance(0.6) {
+		p.addRush(rng, &s)
+	}
 
 	kinds := []incidentKind{kill, kill, kill, freeze, freeze, loseWrite, loseAck, loseRead, journalDown, providerDown, providerFlaky, restart, outsidePayment}
 	if p.badNode {

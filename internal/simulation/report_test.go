@@ -51,6 +51,7 @@ type report struct {
 	err          error
 	began, ended time.Time
 	deadline     time.Time          // of its task
+	cancelled    bool               // the entry that it returned says so
 	readFailed   bool               // a read from Finrock got no whole answer
 	rows         map[string]*report // of a batch, by sequence id
 

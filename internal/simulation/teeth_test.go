@@ -27,6 +27,7 @@ const (
 	brokenPromise = "paid twice|misreported"
 	paidShort     = "paid short"
 	paidWrongly   = "paid wrongly"
+	paidOver      = "paid over"
 	unsettled     = "unsettled"
 )
 
@@ -243,7 +244,76 @@ var rules = []rule{
 		"a journal's fault does not hide a revived transaction", brokenPromise, "Finrock",
 		"report.go", "!p.checked && s.mayBeRevived()", "false",
 	},
+	{
+		"Check searches before it says unpaid", brokenPromise, "rollbacks",
+		"check.go", "return s.outcome == NotExecuted && !s.cancelled && s.terms().searchable", "return false",
+	},
+	{
+		"a cancelled record is refused", brokenPromise, "cancels",
+		"cancel.go", "\tif err != nil {\n\t\treturn entry, notCancelled(", forgetCancellation,
+	},
+	{
+		"Cancel waits until a forgotten send cannot land", brokenPromise, "cancels,rollbacks",
+		"knot_cancel.go", "inquiry.AwaitExpiry(ctx)", "error(nil)",
+	},
+	{
+		"Cancel searches for a forgotten payment", brokenPromise, "cancels,rollbacks",
+		"cancel.go", "if !asked.terms().searchable {", "if true {",
+	},
+	{
+		"Cancel reads a failed transaction again", brokenPromise, "cancels,Finrock",
+		"cancel.go", "return c.provider.confirmUnpaid(ctx, s)", "return finding{}, nil",
+	},
+	{
+		"a Cancel that fails never says unpaid", brokenPromise, "cancels",
+		"cancel.go", "entry != nil && !entry.Outcome.unpaid()", "entry != nil",
+	},
+	{
+		"a limit counts the other workers' claims", paidOver, "limits",
+		"room.go", "u = u.plus(claim, asked)", "_ = claim",
+	},
+	{
+		"a claim is saved before the others are counted", paidOver, "limits",
+		"room.go", "if !p.record.inLane {", "if false {",
+	},
+	{
+		"a call with a claim counts from a fresh view", paidOver, "limits",
+		"room.go", "\t\tmaxAge = 0\n", "",
+	},
+	{
+		"a claim counts until its row is written again", paidOver, "limits,Finrock",
+		"spending.go", "c.claims = holder.claims;", "c.claims = holder.claims && row.Lease > 0;",
+	},
+	{
+		"a record in doubt counts against a limit", paidOver, "limits",
+		"spending.go", "\tv.count(c)\n", "\tif s.outcome != Unknown {\nv.count(c)\n}\n",
+	},
+	{
+		"a record counts for as long as it may be sent again", paidOver, "limits,Finrock",
+		"spending.go", "c.until = latest(c.until, keyExpiry(&s, terms))", "",
+	},
+	{
+		"the funds check counts the other workers' claims", paidShort, "lowFunds,sameAmounts",
+		"room.go", "range v.claiming {", "range map[string]*counted{} {",
+	},
+	{
+		"a payment counts until the snapshot has it", paidShort, "lowFunds,sameAmounts",
+		"knot_funds.go", "others.paidAfter(snapshot.Slot)", "nil",
+	},
+	{
+		"the funds check reads the newest balances", paidShort, "lowFunds,sameAmounts",
+		"knot_funds.go", "snapshot.Funds().Lower(newest.funds)", "snapshot.Funds()",
+	},
 }
+
+// forgetCancellation takes the mark off a record that has just been cancelled.
+const forgetCancellation = `
+	_ = c.withRecord(ctx, id, func(*leasedRecord) error { return nil }, func(r *leasedRecord) error {
+		r.changed, r.cancelled = r.cancelled, false
+		return nil
+	})
+	if err != nil {
+		return entry, notCancelled(`
 
 // rememberOwners keeps each owner that it has seen, in a cache that the client has anyway.
 const rememberOwners = `
@@ -268,7 +338,7 @@ const checkFundsFirst = `
 var caught = regexp.MustCompile(`seed (\d+): (paid \w+|misreported|unsettled)`)
 
 // TestTeeth checks that each edit still fits the code and, with -mutate, that
-// the simulation then fails. It has a hundred times the seeds to do so.
+// the simulation then fails. It has 500 times the seeds to do so.
 func TestTeeth(t *testing.T) {
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {
@@ -307,6 +377,6 @@ func simulateWith(t *testing.T, path, source string, r rule) string {
 		}
 	}
 	out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".", // It is meant to fail.
-		"-run=TestSimulation", fmt.Sprint("-seeds=", 100**seeds), fmt.Sprint("-from=", *from), "-only="+r.only, "-fail-on="+r.want).CombinedOutput()
+		"-run=TestSimulation", fmt.Sprint("-seeds=", 500**seeds), fmt.Sprint("-from=", *from), "-only="+r.only, "-fail-on="+r.want).CombinedOutput()
 	return string(out)
 }

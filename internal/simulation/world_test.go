@@ -123,7 +123,11 @@ func (w *world) runIncident(in incident) {
 	case restart:
 		w.box.Knot.Restart()
 	case outsidePayment: // The chain check must read these, and not take them for a payout.
-		w.box.Solana.Pay(sandbox.Address("stranger"), "USDC", decimal.New(int64(in.n+1), 0))
+		amount := decimal.New(int64(in.n+1), 0)
+		if w.sameAmounts { // It takes the funds of exactly one payout.
+			amount = costOf(decimal.New(25, 0), "USDC")
+		}
+		w.box.Solana.Pay(sandbox.Address("stranger"), "USDC", amount)
 		w.box.Solana.Deposit(sandbox.Address("recipient 0"), "USDC", decimal.New(25, 0))
 	case nodePruned:
 		w.box.Solana.Prune()
@@ -271,6 +275,7 @@ func (w *world) runTask(p *process, tk task) error {
 				r.outcome = entry.Outcome
 				r.reference = entry.Reference
 				r.delivered = entry.Delivered
+				r.cancelled = entry.Cancelled
 			}
 			return err
 		})
