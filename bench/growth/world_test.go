@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -60,12 +61,22 @@ var stores = []store{
 
 type countingJournal struct {
 	payonce.Journal
-	loads atomic.Int64
+	loads, listed atomic.Int64
 }
 
 func (j *countingJournal) Load(ctx context.Context, by payonce.Column, value string) (payonce.Row, error) {
 	j.loads.Add(1)
 	return j.Journal.Load(ctx, by, value)
+}
+
+func (j *countingJournal) List(ctx context.Context, filter payonce.Filter) iter.Seq2[payonce.Row, error] {
+	return func(yield func(payonce.Row, error) bool) {
+		for row, err := range j.Journal.List(ctx, filter) {
+			if j.listed.Add(1); !yield(row, err) {
+				return
+			}
+		}
+	}
 }
 
 // A world is a sandbox with no limits, and a journal, for the jobs of one size.

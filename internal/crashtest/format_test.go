@@ -191,7 +191,7 @@ func (f fossil) resume(t *testing.T, j journal, keysForgotten bool) {
 	check(t, json.Unmarshal(f.Entry, &e))
 	want, payments := payonce.Succeeded, 1
 	switch {
-	case e.Outcome == payonce.Succeeded, e.Outcome == payonce.Failed, len(e.LookAlikes) > 0:
+	case e.Outcome == payonce.Succeeded, e.Outcome == payonce.Failed, len(e.LookAlikes) > 0, e.Cancelled:
 		want, payments = e.Outcome, 0
 	case e.Outcome == payonce.Unknown && f.Way == trustAPI && keysForgotten:
 		want, payments = payonce.Unknown, len(box.Payments())

@@ -53,6 +53,11 @@ func stories() (all []story) {
 		story{solanaRPC, "held", payonce.Unknown, nil, false},
 		story{solanaRPC, "dismissed", payonce.NotExecuted, nil, false},
 		story{solanaRPC, "trade", payonce.Succeeded, nil, false},
+		story{solanaRPC, "deposit", payonce.Pending, faults{sandbox.None}, true},
+		story{solanaRPC, "cancelled", payonce.NotExecuted, faults{sandbox.Refuse}, false},
+		story{trustAPI, "cancelled", payonce.NotExecuted, faults{sandbox.Refuse}, false},
+		story{finrock, "cancelled", payonce.Failed, faults{sandbox.EndFailed}, false},
+		story{finrock, "revived", payonce.Succeeded, faults{sandbox.EndFailed, sandbox.EndFailed}, false},
 	)
 }
 
@@ -112,9 +117,12 @@ func (s story) play(t *testing.T, j journal) fossil {
 		time.Sleep(time.Second)
 	}
 	var err error
-	if s.name == "trade" {
+	switch s.name {
+	case "trade":
 		_, err = c.knots[s.way].Trade(ctx, payonce.TradeRequest{Record: r, From: sandbox.USDC, To: sandbox.USDT, Amount: amount})
-	} else {
+	case "deposit":
+		_, _ = c.knots[s.way].AddLiquidity(ctx, payonce.AddLiquidityRequest{Record: r, Pool: sandbox.Address("pool"), AmountX: amount})
+	default:
 		_ = c.pay(ctx, s.way, r) // the entry tells
 	}
 	switch s.name {
@@ -122,6 +130,19 @@ func (s story) play(t *testing.T, j journal) fossil {
 		failed, _ := c.finrock.CreateTransaction(ctx, transaction(r))
 		if _, err = c.finrock.Reissue(ctx, failed.ID, transaction(r)); err == nil {
 			err = c.pay(ctx, s.way, r)
+		}
+	case "revived": // The first transaction is paid after all, so its re-issue is abandoned.
+		failed, _ := c.finrock.CreateTransaction(ctx, transaction(r))
+		if _, err = c.finrock.Reissue(ctx, failed.ID, transaction(r)); err == nil {
+			_ = c.pay(ctx, s.way, r)
+			box.Finrock.SetStatus(failed.ID, "Success")
+			_, err = c.finrock.Check(ctx, r)
+		}
+	case "cancelled":
+		if s.way == finrock {
+			_, err = c.finrock.Cancel(ctx, transaction(r), "operator", "the customer asked")
+		} else {
+			_, err = c.knots[s.way].Cancel(ctx, transfer(r, r.ID), "operator", "the customer asked")
 		}
 	case "dismissed":
 		_, err = c.knots[s.way].Resolve(ctx, r, payonce.Resolution{Outcome: payonce.NotExecuted, By: "operator", Why: "that was a refund"})

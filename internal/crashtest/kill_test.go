@@ -85,6 +85,25 @@ func TestKilledWorkers(t *testing.T) {
 	})
 }
 
+func TestKilledWorkersFillALimitExactly(t *testing.T) {
+	onEachStore(t, func(t *testing.T, s store) {
+		const records, room = 200, 30
+		box := sandbox.New(sandbox.KnotKeepsItsWord(), sandbox.NoLimits())
+		f := newFleet(t, box, job{Store: s, Records: records, Recipients: records, AtOnce: 16, Room: room})
+		f.killAtRandom(8) // A sender dies with its other calls' claims.
+		kills := f.run()
+		paid := ledger(box)
+		if len(paid) != room || len(box.Payments()) != room || kills < 3 {
+			t.Errorf("%d payments for %d records after %d kills, with room for %d", len(box.Payments()), len(paid), kills, room)
+		}
+		for _, r := range f.reports {
+			if r.Outcome == payonce.NotExecuted && len(paid[r.ID]) > 0 && paid[r.ID][0].Time.Before(r.Began) {
+				t.Errorf("a worker was told %+v, and the ledger has %+v", r, paid[r.ID])
+			}
+		}
+	})
+}
+
 func TestPostgresRestarts(t *testing.T) {
 	t.Parallel()
 	server := pgtest.NewServer(t)

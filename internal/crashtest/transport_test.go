@@ -38,6 +38,7 @@ func transportStories() (all []transportStory) {
 	}
 	return append(all,
 		transportStory{"stripe", "resolved", payonce.Succeeded, faults{fakeapi.FailAfterPaying}},
+		transportStory{"stripe", "cancelled", payonce.NotExecuted, faults{fakeapi.Refuse}},
 		transportStory{"duplicate-is-409", "key-taken", payonce.Unknown, faults{fakeapi.None}},
 	)
 }
@@ -68,6 +69,10 @@ func (s transportStory) play(t *testing.T, j journal) fossil {
 		_, err := transport.Resolve(t.Context(), r, payonce.Resolution{
 			Outcome: payonce.Succeeded, Reference: api.Payments()[0].ID, By: "operator", Why: "the dashboard shows it",
 		})
+		check(t, err)
+	}
+	if s.name == "cancelled" {
+		_, err := transport.Cancel(t.Context(), r, "operator", "the customer asked")
 		check(t, err)
 	}
 
@@ -104,8 +109,8 @@ func (f fossil) resumeTransport(t *testing.T, j journal, keysForgotten bool) {
 	check(t, json.Unmarshal(f.Entry, &e))
 	want, payments := payonce.Succeeded, 1
 	switch {
-	case e.Outcome == payonce.Succeeded:
-		payments = 0
+	case e.Outcome == payonce.Succeeded, e.Cancelled:
+		want, payments = e.Outcome, 0
 	case e.Outcome == payonce.Unknown && (keysForgotten || e.NeedsPerson):
 		want, payments = payonce.Unknown, len(api.Payments())
 	}

@@ -14,7 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shopspring/decimal"
+
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/sandbox"
 )
 
 // This file is the child process: the test binary, run again with a job in jobEnv.
@@ -27,6 +30,7 @@ type job struct {
 	Knot, Token, SolanaRPC string // without SolanaRPC, TrustAPI
 	Records, Recipients    int
 	AtOnce                 int
+	Room                   int    // if set, a limit allows only this many of the records
 	AwaitStore             bool   // the store may be down when the worker starts
 	StayAlive              bool   // when it is done, the worker keeps its journal open until it is killed
 	Freeze                 moment // if set, the worker stops itself there, and makes one call only
@@ -49,9 +53,13 @@ func (j job) payout(n int) payonce.TransferRequest {
 }
 
 func (j job) config(journal payonce.Journal, via http.RoundTripper) payonce.KnotConfig {
+	var limits []payonce.Limit
+	if j.Room > 0 {
+		limits = []payonce.Limit{{Asset: sandbox.USDC, PerDay: amount.Mul(decimal.NewFromInt(int64(j.Room)))}}
+	}
 	return payonce.KnotConfig{
 		BaseURL: j.Knot, Token: j.Token, SolanaRPC: j.SolanaRPC, TrustAPI: j.SolanaRPC == "",
-		Journal: journal, HTTPTransport: via,
+		Journal: journal, HTTPTransport: via, Limits: limits,
 		Retry: payonce.RetryPolicy{AttemptTimeout: attemptTimeout, InitialWait: 5 * time.Millisecond, MaxWait: 100 * time.Millisecond},
 		Poll:  payonce.PollPolicy{InitialWait: 50 * time.Millisecond, MaxWait: time.Second},
 	}
@@ -118,6 +126,9 @@ func (j job) settle(ctx context.Context, knot *payonce.Knot, payout payonce.Tran
 		}
 		if err := json.NewEncoder(os.Stdout).Encode(r); err != nil {
 			return err
+		}
+		if errors.Is(err, payonce.ErrOverLimit) { // The job would come back tomorrow.
+			return nil
 		}
 		if e, ok := errors.AsType[*payonce.Error](err); !ok || !e.Retryable || j.Freeze != "" {
 			return err

@@ -27,22 +27,23 @@ func drawLimits(rng random) (limits []payonce.Limit) {
 // addRush calls many of the payouts in one instant, so that they race for what room there is, perhaps just after a payment by hand.
 // Or else one worker freezes early in its call, and the others come once its lease has lapsed.
 func (p *plan) addRush(rng random, s *phase) {
-	call := func(worker int, po *payout, pause time.Duration) {
-		timeout := pick(rng, 10*time.Minute, 10*time.Minute, time.Second)
+	call := func(worker int, po *payout, pause, timeout time.Duration) {
 		s.callers = append(s.callers, []task{{worker: worker, payout: po, action: pay, pause: pause, timeout: timeout}})
 	}
 	pause := time.Second
+	var frozen *payout
 	switch {
 	case rng.chance(0.4):
 		*s = phase{jump: s.jump, incidents: []incident{{kind: freeze, lasts: 3 * time.Minute, n: 5 + rng.IntN(pick(rng, 4, 16))}}}
-		call(0, pick(rng, p.payouts...), pause)
+		frozen = pick(rng, p.payouts...)
+		call(0, frozen, pause, 10*time.Minute)
 		pause = 90 * time.Second
 	case rng.chance(0.3):
 		s.incidents = append(s.incidents, incident{kind: outsidePayment})
 	}
 	for _, po := range p.payouts {
-		if rng.chance(0.7) {
-			call(rng.IntN(p.workers), po, pause)
+		if po != frozen && rng.chance(0.7) {
+			call(rng.IntN(p.workers), po, pause, pick(rng, 10*time.Minute, 10*time.Minute, time.Second))
 		}
 	}
 }
