@@ -105,6 +105,7 @@ func (a *api) read(ctx context.Context, req request) error {
 // An attempt is one send, and what the client makes of it.
 type attempt struct {
 	httpx.Exchange
+	outgoing httpx.Outgoing
 	facts
 	followsDoubt bool // an earlier attempt may have run
 
@@ -172,7 +173,7 @@ func (a *attempt) describeFailure(from *api, sent []byte) error {
 	return e
 }
 
-// A call takes one request through go-retryablehttp's loop. Reads, payments and
+// A call sends one request, and retries it in go-retryablehttp's loop. Reads, payments and
 // a Transport all use it. It makes only the retries that need no evidence.
 type call struct {
 	api *api
@@ -187,7 +188,8 @@ type call struct {
 
 	deadline time.Time
 	nextWait func() time.Duration
-	sending  *attempt     // prepared, and not judged yet
+	first    attempt      // is most calls' only one, and so shares the call's memory
+	sending  *attempt     // the one that was prepared last
 	place    *httpx.Place // of that attempt in the pacer
 	last     *attempt
 	reported int      // the number of the last attempt that onAttempt has seen
@@ -209,27 +211,49 @@ func (c *call) run(ctx context.Context, req request) error {
 	if err := c.prepareAttempt(ctx); err != nil {
 		return cause.After(err, c.lastFailure())
 	}
-	loop := retryablehttp.Client{
-		// The call has no CloseIdleConnections method, so the loop cannot close a shared pool.
-		HTTPClient:   &http.Client{Transport: c, CheckRedirect: neverRedirect},
-		RetryMax:     math.MaxInt,
-		CheckRetry:   func(context.Context, *http.Response, error) (bool, error) { return c.judgeAttempt(ctx), nil },
-		Backoff:      func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return c.last.wait },
-		PrepareRetry: func(*http.Request) error { return c.prepareAttempt(ctx) },
-		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	if c.send(ctx); c.judgeAttempt(ctx) {
+		c.retryInLoop(ctx)
 	}
-	// Each attempt has a request of its own, so the loop's carries only the context.
-	_, _ = loop.Do(&retryablehttp.Request{Request: emptyRequest.WithContext(ctx)}) //nolint:bodyclose // Each attempt has read and closed its body.
-
 	if c.stopped == nil && c.last.wait > 0 { // Only the context can interrupt a wait.
 		c.stopped = cause.FromContext(ctx)
 	}
 	return c.err()
 }
 
-var emptyRequest = &http.Request{URL: &url.URL{}, Header: http.Header{}}
+// retryInLoop leaves the waits and the further attempts to go-retryablehttp. Most calls need none, and
+// are spared its cost. So the loop begins with an attempt that has been made and judged already.
+func (c *call) retryInLoop(ctx context.Context) {
+	loop := retryablehttp.Client{
+		// The call has no CloseIdleConnections method, so the loop cannot close a shared pool.
+		HTTPClient: &http.Client{Transport: c},
+		RetryMax:   math.MaxInt,
+		CheckRetry: func(context.Context, *http.Response, error) (bool, error) {
+			return c.isJudged() || c.judgeAttempt(ctx), nil
+		},
+		Backoff:      func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return c.last.wait },
+		PrepareRetry: func(*http.Request) error { return c.prepareAttempt(ctx) },
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	}
+	// Each attempt has a request of its own, so the loop's carries only the context.
+	_, _ = loop.Do(&retryablehttp.Request{Request: emptyRequest.WithContext(ctx)}) //nolint:bodyclose // The loop is given no response.
+}
 
-func neverRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+var (
+	emptyRequest = &http.Request{URL: &url.URL{}, Header: http.Header{}}
+	// errReplyKept is all that the loop learns of an attempt, so that it can neither read a reply nor follow a redirect.
+	errReplyKept = errors.New("the call keeps the reply")
+)
+
+// RoundTrip is the loop's way to send.
+func (c *call) RoundTrip(carrier *http.Request) (*http.Response, error) {
+	if !c.isJudged() {
+		c.send(carrier.Context())
+	}
+	return nil, errReplyKept
+}
+
+// isJudged reports whether the attempt that was prepared last has been made and judged.
+func (c *call) isJudged() bool { return c.sending == c.last }
 
 // prepareAttempt does all that precedes a send. After an error, nothing was sent.
 func (c *call) prepareAttempt(ctx context.Context) (err error) {
@@ -238,7 +262,11 @@ func (c *call) prepareAttempt(ctx context.Context) (err error) {
 		return cause.FromContext(ctx)
 	}
 	c.retry.key = c.retry.nextKey()
-	a := &attempt{number: c.attempts() + 1, key: c.keyAfter(c.retry.key.Changes), deadline: c.deadline, followsDoubt: c.retry.doubt}
+	a := &c.first
+	if c.sending != nil {
+		a = new(attempt)
+	}
+	*a = attempt{number: c.attempts() + 1, key: c.keyAfter(c.retry.key.Changes), deadline: c.deadline, followsDoubt: c.retry.doubt}
 
 	// Getting a token may take requests, so it comes before the queue. A signature expires, so it comes after.
 	var token string
@@ -294,17 +322,13 @@ func firstValue(header http.Header, name string) string {
 	return ""
 }
 
-// RoundTrip sends the prepared attempt, once. It decides nothing.
-func (c *call) RoundTrip(carrier *http.Request) (*http.Response, error) {
+// send sends the prepared attempt, once. It decides nothing.
+func (c *call) send(ctx context.Context) {
 	a := c.sending
 	if timeout := time.Now().Add(c.api.policy.AttemptTimeout); timeout.Before(a.deadline) {
 		a.deadline = timeout
 	}
-	a.Exchange = httpx.Send(carrier.Context(), c.api.base, a.Request, c.body, a.deadline)
-	if a.Response == nil {
-		return nil, a.Err
-	}
-	return a.Response, nil
+	a.Exchange = a.outgoing.Send(ctx, c.api.base, a.Request, c.body, a.deadline)
 }
 
 // judgeAttempt applies the retry table to the attempt just made, and reports whether to retry.

@@ -155,7 +155,8 @@ func (t *Transport) validate() error {
 type roundTrip struct {
 	*Transport
 	api    api
-	call   call    // holds the request; with a journal, the payment's own call sends it
+	call   call // holds the request; with a journal, the payment's own call sends it
+	reply  httpx.Body
 	record *Record // nil unless the request is a write that pays one, or may be
 
 	movesNoMoney bool // it is a read, or a write that Pays does not pick
@@ -326,7 +327,8 @@ func (a *attempt) endsWithErrorReply() bool { return a.endsWithReply() && a.Stat
 
 // response returns an attempt's reply as the response to req.
 func (r *roundTrip) response(req *http.Request, a *attempt) *http.Response {
-	a.Response.Body = httpx.NewBody(a.RawBody)
+	r.reply.Reset(a.RawBody)
+	a.Response.Body = &r.reply
 	a.Response.Request = req
 	if header := r.call.keyHeader; header != "" && a.key != firstValue(req.Header, header) {
 		a.Response.Request = a.Request.WithContext(req.Context())

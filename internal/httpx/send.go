@@ -48,7 +48,7 @@ var (
 
 // Send hands a copy of req, with the given body, to base exactly once, and reads
 // the whole reply. It gives up at the deadline, or when ctx ends.
-func Send(ctx context.Context, base http.RoundTripper, req *http.Request, body []byte, deadline time.Time) Exchange {
+func (out *Outgoing) Send(ctx context.Context, base http.RoundTripper, req *http.Request, body []byte, deadline time.Time) Exchange {
 	if ctx.Err() != nil {
 		return Exchange{Request: req, NotSent: true, Err: cause.FromContext(ctx)}
 	}
@@ -59,7 +59,7 @@ func Send(ctx context.Context, base http.RoundTripper, req *http.Request, body [
 	}
 	ctx, cancel := context.WithDeadlineCause(ctx, deadline, errTimeout)
 	defer cancel()
-	out := newOutgoing(ctx, req, body)
+	out.copyFrom(ctx, req, body)
 
 	x := Exchange{Request: &out.request, Start: start}
 	resp, err := base.RoundTrip(x.Request)
@@ -81,27 +81,25 @@ func Send(ctx context.Context, base http.RoundTripper, req *http.Request, body [
 	return x
 }
 
-// An outgoing is the copy of a request that a transport is given. It notes whether the
-// transport asked for a connection and got one. The hooks may run on other goroutines.
-type outgoing struct {
+// An Outgoing is the copy of a request that a transport is given. It notes whether the transport asked
+// for a connection and got one. The hooks may run on other goroutines. The zero value is ready for one Send.
+type Outgoing struct {
 	request               http.Request
 	body                  bytes.Reader
 	trace                 httptrace.ClientTrace
 	askedForConn, gotConn atomic.Bool
 }
 
-func newOutgoing(ctx context.Context, req *http.Request, body []byte) *outgoing {
-	out := &outgoing{}
+func (out *Outgoing) copyFrom(ctx context.Context, req *http.Request, body []byte) {
 	out.trace.GetConn = func(string) { out.askedForConn.Store(true) }
 	out.trace.GotConn = func(httptrace.GotConnInfo) { out.gotConn.Store(true) }
 	out.request = *req.WithContext(httptrace.WithClientTrace(ctx, &out.trace))
 	out.setBodyOnce(body)
-	return out
 }
 
 // setBodyOnce gives the request a body that cannot be sent twice. net/http silently
 // repeats a request that has GetBody, and a write that has no body at all.
-func (out *outgoing) setBodyOnce(body []byte) {
+func (out *Outgoing) setBodyOnce(body []byte) {
 	req := &out.request
 	req.GetBody = nil
 	req.Body = nil
@@ -113,11 +111,13 @@ func (out *outgoing) setBodyOnce(body []byte) {
 }
 
 // NewBody returns a body that reads from data.
-func NewBody(data []byte) io.ReadCloser { return &memoryBody{*bytes.NewReader(data)} }
+func NewBody(data []byte) io.ReadCloser { return &Body{*bytes.NewReader(data)} }
 
-type memoryBody struct{ bytes.Reader }
+// A Body is that of a request or a response, in memory.
+type Body struct{ bytes.Reader }
 
-func (*memoryBody) Close() error { return nil }
+// Close does nothing.
+func (*Body) Close() error { return nil }
 
 // IsWebURL reports whether u is an http or https URL with a host.
 func IsWebURL(u *url.URL) bool {
