@@ -1,5 +1,8 @@
-// Package recipes has the styles of docs/other-apis.md, so that they are compiled
-// and tested. They are examples to copy, and no part of the API: none was run against a live API.
+// Package recipes has styles for other APIs. They are examples to copy, and no part of the API.
+//
+// None was run against a live API. Each is tested against a small fake of the behaviour that its comment
+// describes. The providers' pages were mostly read in excerpts, some of them old, so check a
+// recipe against the provider's current documentation and its test mode.
 package recipes
 
 import (
@@ -12,6 +15,14 @@ import (
 )
 
 // Stripe is for Stripe's v1 API.
+//
+// Stripe's documentation says that it keeps a key for 24 hours in each account, and repeats its first answer with the
+// header Idempotent-Replayed, 400s and 500s included once work began. It keeps nothing for a request that fails
+// validation. So after a refusal and a fresh key, the record's first key may be unused, and guards nothing if the journal
+// is lost. A concurrent request gets 409, and changed parameters get an error, whose name is from stripe-go's source.
+//
+// A 500 leaves the outcome unknown, and Stripe advises against a new key after it. So a record
+// that meets a 500 stays Unknown until a person looks it up in Stripe.
 var Stripe = payonce.Style{
 	Header:         "Idempotency-Key",
 	KeysPerAccount: true,
@@ -32,7 +43,11 @@ var Stripe = payonce.Style{
 	},
 }
 
-// UUIDInHeader is for an API like Coinbase's CDP.
+// UUIDInHeader is for an API like Coinbase's CDP, whose own cdp.NewClient takes no http.Client.
+//
+// Coinbase's documentation gives the header, UUIDs of version 4, 24 hours, a replay for a finished key, 409 for a
+// concurrent one and 422 for a changed body. It lists the three interruptions under 400; that they may have paid is inferred.
+// We found nothing on whether it keeps errors, or keys for each API key, so name the API key in Wallet. The fake keeps only successes.
 var UUIDInHeader = payonce.Style{
 	Header:         "X-Idempotency-Key",
 	UUID:           true,
@@ -53,7 +68,10 @@ var UUIDInHeader = payonce.Style{
 // interrupted matches the 400s for a request that was cut off, and so may have paid.
 var interrupted = regexp.MustCompile(`"(timed_out|request_canceled|client_closed_request)"`)
 
-// KeyInBody is for an API like PayPal's Payouts.
+// KeyInBody is for an API like PayPal's Payouts. Put record.SequenceID() in the field.
+//
+// PayPal's OpenAPI files give the field, 30 days, and an error that links to the original. The status and
+// the wording are from other developers' reports. The fake's 409 for a concurrent request is a guess.
 var KeyInBody = payonce.Style{
 	Field:          "sender_batch_header.sender_batch_id",
 	KeyLife:        30 * 24 * time.Hour,
@@ -67,6 +85,9 @@ var KeyInBody = payonce.Style{
 }
 
 // DuplicateIs409 is for an API like GoCardless.
+//
+// GoCardless documents the header, the 409, and keeping the key after a 5xx. The reason's name, and the id beside it,
+// are from its SDK's source. Only a third party gives the key's life, as 30 days, so the recipe keeps the default.
 var DuplicateIs409 = payonce.Style{
 	Header: "Idempotency-Key",
 	Classify: func(status int, _ http.Header, body []byte) payonce.Ending {

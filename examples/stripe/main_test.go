@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -65,9 +66,11 @@ func TestARerunAfterStripeHasForgottenTheKey(t *testing.T) {
 
 func TestClassifyIsTheManualsRecipe(t *testing.T) {
 	for status := 200; status < 600; status++ {
-		for _, body := range []string{`{"error":{"type":"idempotency_error"}}`, `{"error":{"type":"card_error"}}`} {
-			if got, want := classify(status, nil, []byte(body)), recipes.Stripe.Classify(status, nil, []byte(body)); got != want {
-				t.Errorf("%d %s: got %q, want %q", status, body, got, want)
+		for _, body := range []string{"", `{"id":"po_1"}`, `{"object":"payout"}`, `{"error":{"type":"idempotency_error"}}`, `{"error":{"type":"card_error"}}`} {
+			for _, header := range []http.Header{nil, {"Idempotent-Replayed": {"true"}}} {
+				if got, want := classify(status, header, []byte(body)), recipes.Stripe.Classify(status, header, []byte(body)); got != want {
+					t.Errorf("%d %v %s: got %q, want %q", status, header, body, got, want)
+				}
 			}
 		}
 	}

@@ -53,12 +53,49 @@ func TestGoSnippetsAreTakenFromCompiledCode(t *testing.T) {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\[[^]]+\]\(([^):#]*[./][^):#]*)(#[^)]*)?\)`)
-	for name, page := range readAll(t, ".md") {
+	link := regexp.MustCompile(`\[[^]]+\]\(([^):#]*[./][^):#]*)?(?:#([^)]*))?\)`)
+	pages := readAll(t, ".md")
+	for name, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(path.Join("../..", path.Dir(name), match[1])); err != nil {
+			target, anchor := name, match[2]
+			if match[1] != "" {
+				target = path.Join(path.Dir(name), match[1])
+			}
+			if _, err := os.Stat(path.Join("../..", target)); err != nil {
 				t.Errorf("%s: %v", name, err)
+			} else if anchor != "" && !slices.Contains(anchorsOf(pages[target]), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", name, target, anchor)
 			}
 		}
+	}
+}
+
+var (
+	heading     = regexp.MustCompile(`(?m)^#+ (.*?)\r?$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+// anchorsOf returns the names that GitHub gives a page's headings.
+func anchorsOf(page string) (anchors []string) {
+	for _, match := range heading.FindAllStringSubmatch(page, -1) {
+		anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return anchors
+}
+
+func TestTheManualStaysShort(t *testing.T) {
+	const mostOnAPage, mostInAll = 1500, 18_000
+	total := 0
+	for name, page := range readAll(t, ".md") {
+		if name != "README.md" && path.Dir(name) != "docs" {
+			continue
+		}
+		words := len(strings.Fields(page))
+		if total += words; words > mostOnAPage {
+			t.Errorf("%s has %d words", name, words)
+		}
+	}
+	if total > mostInAll {
+		t.Errorf("the manual has %d words", total)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// docs/other-apis.md says which of these facts are documented. The rest, and most of the wording, is made up.
+// Package recipes says which of these facts are documented. The rest, and most of the wording, is made up.
 
 const day = 24 * time.Hour
 
