@@ -52,6 +52,11 @@ type KnotConfig struct {
 	// see [Knot.Transfer]. Make it a fixed date: never the start of the process, and do
 	// not move it after a restore. Zero means that any payment of the last 30 days can hold one.
 	JournalSince time.Time
+	// MaxNodeLag is how far the node's finalized clock may be behind this machine's. It is for SolanaRPC
+	// only. A node that is further behind could hide a recent payment, so no transfer is sent, and the
+	// error is [ErrNotSent]. The default is 2m, and it must be from 1s to 12h. It has to cover the time
+	// to finality, up to 13s. Raise it only if the chain's own clock has drifted.
+	MaxNodeLag time.Duration
 	// Limits bound what all the workers that share the journal pay from the wallet. With any, an asset that has no Limit is refused.
 	Limits []Limit
 	Retry  RetryPolicy
@@ -92,6 +97,8 @@ func newKnot(cfg KnotConfig) (*Knot, error) {
 			"which can answer an error after paying and would then be paid twice: for that server, set SolanaRPC instead")
 	case cfg.TrustAPI && !cfg.JournalSince.IsZero():
 		return nil, cause.Invalidf("config: JournalSince and TrustAPI are both set, but only SolanaRPC can find payments that the journal lacks")
+	case cfg.TrustAPI && cfg.MaxNodeLag != 0:
+		return nil, cause.Invalidf("config: MaxNodeLag and TrustAPI are both set, but only SolanaRPC reads a node")
 	case wallet != "" && !cfg.TrustAPI:
 		return nil, cause.Invalidf("config: Wallet and SolanaRPC are both set, but with SolanaRPC the wallet is read from Knot")
 	}
@@ -109,10 +116,12 @@ func newKnot(cfg KnotConfig) (*Knot, error) {
 		c.provider = &trustProvider{knotServer: k.server}
 		return k, nil
 	}
-	k.chain, err = newChainProvider(k.server, c.reader, c.poller, cfg)
+	if k.chain, err = newChainProvider(k.server, c.reader, c.poller, cfg); err != nil {
+		return nil, err
+	}
 	c.provider = k.chain
-	c.fundsPeriod = 2 * flightTime
-	return k, err
+	c.fundsPeriod = 2 * max(flightTime, k.chain.maxNodeLag)
+	return k, nil
 }
 
 // A Finrock is a client for one wallet at Finrock, or at an API in its style.

@@ -75,12 +75,13 @@ func (b *batchSearch) run(ctx context.Context, p *chainProvider, batch []Transfe
 		transfers[i] = *chainRecord(state{account: payer, payload: asked}).Transfer
 	}
 
-	filter := p.lookAlikeFilter(state{})
-	filter.Shared = chaincheck.NewSharedSearch(transfers, filter.IsClaimed)
+	shared := p.newSharedSearch(transfers)
 	return p.forEachSnapshot(ctx, transfers, func(ctx context.Context, i int, snapshot *chaincheck.Snapshot) error {
 		var result error
 		if snapshot.CheckRequest(payer.cluster) == nil {
-			lookAlikes, err := p.chain.FindLookAlikes(ctx, snapshot, filter)
+			filter := p.lookAlikeFilter(state{payload: payloads[i]})
+			filter.Shared = shared
+			lookAlikes, _, err := p.chain.FindLookAlikes(ctx, snapshot, filter)
 			if err != nil {
 				return err
 			}

@@ -67,12 +67,20 @@ type chainProvider struct {
 	nodeHost     string
 	nodeID       string // a digest of the node's URL
 	journalSince time.Time
+	maxNodeLag   time.Duration
+	claims       wait.Cache[claim] // by signature
 	sends        recentSends
 	accounts     wait.Cache[account] // by token
 }
 
 // maxJournalSinceAhead allows for clocks that differ.
 const maxJournalSinceAhead = time.Minute
+
+const (
+	defaultMaxNodeLag = 2 * time.Minute
+	// highestMaxNodeLag keeps the funds check's period, which is twice the lag, within that of the limits.
+	highestMaxNodeLag = limitPeriod / 2
+)
 
 func newChainProvider(server *knotServer, records reader, poller wait.Poller, cfg KnotConfig) (*chainProvider, error) {
 	u, err := parseURL("SolanaRPC", cfg.SolanaRPC)
@@ -82,14 +90,21 @@ func newChainProvider(server *knotServer, records reader, poller wait.Poller, cf
 	if cfg.JournalSince.After(time.Now().Add(maxJournalSinceAhead)) {
 		return nil, cause.InvalidField("JournalSince", "it is in the future, so no payment until then would be guarded: give the time at which this journal began")
 	}
+	maxNodeLag := cmp.Or(cfg.MaxNodeLag, defaultMaxNodeLag)
+	if maxNodeLag < time.Second || maxNodeLag > highestMaxNodeLag {
+		return nil, cause.InvalidField("MaxNodeLag", "it must be from 1s to %v, or zero for the default of %v", highestMaxNodeLag, defaultMaxNodeLag)
+	}
 	return &chainProvider{
 		knotServer:   server,
 		records:      records,
 		poller:       poller,
-		chain:        chaincheck.New(solana.NewNode(newNodeCaller(u, server.api).call)),
+		chain:        chaincheck.New(solana.NewNode(newNodeCaller(u, server.api).call), poller, maxNodeLag),
 		nodeHost:     u.Host,
 		nodeID:       digest(u.String()),
 		journalSince: cfg.JournalSince,
+		maxNodeLag:   maxNodeLag,
+		claims:       wait.Cache[claim]{Limit: maxClaims},
+		sends:        recentSends{nodeLag: max(maxNodeLag, defaultMaxNodeLag)},
 	}, nil
 }
 
@@ -207,20 +222,22 @@ func (p *chainProvider) prepare(ctx context.Context, s state, o order) (req requ
 // search comes before every refusal: a forgotten payment may have emptied the wallet, or have
 // been sent before the refusal applied, and the record must not be reported as unpaid.
 func (p *chainProvider) prepareTransfer(ctx context.Context, s state, o order) ([]byte, finding, error) {
+	sendForgotten := p.remembersLaterSend(s) // It may be forgotten by the end of a search whose snapshot is too old to show it.
 	snapshot, err := p.readAccounts(ctx, s)
 	if err != nil {
 		return nil, finding{searched: snapshot != nil}, err
 	}
 	newest := p.beginFundsRead(ctx, snapshot)
 	defer newest.end()
-	lookAlikes, err := p.findLookAlikes(ctx, snapshot, p.lookAlikeFilter(s))
+	first := snapshot
+	lookAlikes, snapshot, err := p.findLookAlikes(ctx, snapshot, p.lookAlikeFilter(s))
 	if err != nil {
 		return nil, finding{}, err
 	}
 	if len(lookAlikes) > 0 {
 		return nil, holdBy(s, snapshot, lookAlikes), nil
 	}
-	if p.remembersLaterSend(s) {
+	if sendForgotten {
 		return nil, finding{}, errSendForgotten
 	}
 	p.sends.end(s.id, NotExecuted) // Any earlier send is known to be unpaid.
@@ -229,18 +246,22 @@ func (p *chainProvider) prepareTransfer(ctx context.Context, s state, o order) (
 	if o.refusal != nil {
 		return nil, found, o.refusal
 	}
+	if snapshot != first || snapshot.WaitedForList() { // The search has waited, so the funds are no longer the newest.
+		newest = p.beginFundsRead(ctx, snapshot)
+		defer newest.end()
+	}
 	send, err := p.checkBeforeSend(ctx, snapshot, newest, o.others)
 	return knot.TransferBody(s.payload.value(fieldTo), send, s.payload.value(fieldMint)), found, err
 }
 
-// readAccounts reads the accounts of a transfer. A snapshot that comes with an error is that of a
+// readAccounts reads the accounts of a transfer, for a search. A snapshot that comes with an error is that of a
 // request which can never have been sent, so that there is no payment to search for.
 func (p *chainProvider) readAccounts(ctx context.Context, s state) (*chaincheck.Snapshot, error) {
-	snapshot, err := p.chain.Snapshot(ctx, *chainRecord(s).Transfer)
+	snapshots, err := p.chain.SnapshotsToSearch(ctx, *chainRecord(s).Transfer)
 	if err != nil {
 		return nil, err
 	}
-	return snapshot, snapshot.CheckRequest(s.account.cluster)
+	return snapshots[0], snapshots[0].CheckRequest(s.account.cluster)
 }
 
 // readReply believes an error only if it is one that Knot gives before signing,

@@ -85,13 +85,18 @@ func (p *chainProvider) inquire(ctx context.Context, s state, claim chaincheck.C
 	return found, next.Verdict == chaincheck.Expired, err
 }
 
-// claimedByOthers returns a function that reports whether another record has a signature. The record's
-// own claim does not count: after a rollback, a second worker can have settled it unnoticed.
+// claimedByOthers returns a function that reports whether another record has a signature.
 func (p *chainProvider) claimedByOthers(s state) chaincheck.IsClaimed {
+	return p.claimedBy(s, func(Row) bool { return true })
+}
+
+// claimedBy is claimedByOthers for the owners that count. The record's own claim
+// never does: after a rollback, a second worker can have settled it unnoticed.
+func (p *chainProvider) claimedBy(s state, counts func(owner Row) bool) chaincheck.IsClaimed {
 	return func(ctx context.Context, signature string) (bool, error) {
 		owner, err := p.records.ownerOf(ctx, signature)
 		p.notePayee(owner)
-		return owner.ID != "" && owner.ID != s.id, err
+		return owner.ID != "" && owner.ID != s.id && counts(owner), err
 	}
 }
 

@@ -35,7 +35,7 @@ func TestWhatATransactionMeansForARecord(t *testing.T) {
 		"another asset":     {paying("ann", solana.Native, 25e6), "stuck", "stuck", "refused"},
 		"another recipient": {paying("ben", "mint", 25e6), "stuck", "open", "refused"},
 		"no owner":          {paying("", "mint", 25e6), "stuck", "stuck", "unverified"},
-		"not signed":        {unsigned, "stuck", "open", "paid"},
+		"not signed":        {unsigned, "stuck", "open", "refused"},
 		"others' funds":     {fundedByOthers, "paid", "stuck", "paid"},
 		"failed":            {&solana.Transaction{Signature: "sig", Failed: true, Signers: []string{"wallet"}}, "unpaid", "open", "refused"},
 	} {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
-	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
 )
 
@@ -60,34 +59,18 @@ func (p *chainProvider) lookAlikeFilter(s state) chaincheck.LookAlikeFilter {
 			if slices.ContainsFunc(s.chain.dismissed, func(prefix string) bool { return strings.HasPrefix(signature, prefix) }) {
 				return true, nil
 			}
-			return p.claimedByOthers(s)(ctx, signature)
+			return p.claimedBy(s, func(owner Row) bool { return p.claimOf(owner).rulesOut(s.payload) })(ctx, signature)
 		},
 	}
 }
 
-// notePayee remembers whom a record's transaction paid, if the chain has shown that it is Knot's transfer to the
-// record's recipient. Any other transaction, such as one that a person gave, may have paid others too. The row may be zero.
-func (p *chainProvider) notePayee(row Row) {
-	if row.Outcome != Succeeded || p.chain.KnowsPayee(row.Reference) {
-		return
-	}
-	s, err := decodeState(p.records.journal, row)
-	if err != nil || s.payload.operation != knot.OpTransfer {
-		return
-	}
-	namedByKnot := s.chain.progress.Signature == s.reference
-	if namedByKnot && successOf(s).By == "" {
-		p.chain.NotePayee(s.reference, s.payload.value(fieldTo))
-	}
-}
-
-// findLookAlikes returns the payments on chain that keep an unpaid record from being sent.
-func (p *chainProvider) findLookAlikes(ctx context.Context, snapshot *chaincheck.Snapshot, filter chaincheck.LookAlikeFilter) ([]chaincheck.LookAlike, error) {
-	found, err := p.chain.FindLookAlikes(ctx, snapshot, filter)
+// findLookAlikes returns the payments on chain that keep an unpaid record from being sent, and the snapshot with which the search ended.
+func (p *chainProvider) findLookAlikes(ctx context.Context, snapshot *chaincheck.Snapshot, filter chaincheck.LookAlikeFilter) ([]chaincheck.LookAlike, *chaincheck.Snapshot, error) {
+	found, snapshot, err := p.chain.FindLookAlikes(ctx, snapshot, filter)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errSearchFailed, err)
+		return nil, nil, fmt.Errorf("%w: %w", errSearchFailed, err)
 	}
-	return found, nil
+	return found, snapshot, nil
 }
 
 func (p *chainProvider) remembersLaterSend(s state) bool {
@@ -119,7 +102,7 @@ func (p *chainProvider) search(ctx context.Context, s state) (finding, error) {
 // searchOutsideLane is search with a snapshot that has been read. A single look-alike does not hold the record if it may
 // be the payment of the record that has the lane, unless that record needs a person: then nothing shows whose it is.
 func (p *chainProvider) searchOutsideLane(ctx context.Context, s state, snapshot *chaincheck.Snapshot, filter chaincheck.LookAlikeFilter) (finding, error) {
-	found, err := p.findLookAlikes(ctx, snapshot, filter)
+	found, snapshot, err := p.findLookAlikes(ctx, snapshot, filter)
 	if len(found) == 0 {
 		return finding{searched: err == nil}, err
 	}

@@ -89,7 +89,10 @@ func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked st
 
 // verifyImport returns the finding that imports a payment, if it is the one that s asks for.
 func (p *chainProvider) verifyImport(ctx context.Context, s state, r Resolution) (finding, error) {
-	snapshot, err := p.readAccounts(ctx, s)
+	snapshot, err := p.chain.Snapshot(ctx, *chainRecord(s).Transfer)
+	if err == nil {
+		err = snapshot.CheckRequest(s.account.cluster)
+	}
 	if err != nil {
 		return finding{}, err
 	}

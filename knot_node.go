@@ -69,7 +69,8 @@ type nodeRead struct {
 	read   func([]byte) error
 
 	refusals  int
-	permanent error // the refusal, once it is believed
+	behindAt  time.Time // when the node first said that it is behind
+	permanent error     // ends the call, though the reply was accepted
 }
 
 // readReply decides what follows a reply. [EndingInProgress] makes the call wait, which does not count toward MaxAttempts.
@@ -85,8 +86,7 @@ func (r *nodeRead) readReply(reply *attempt) {
 		r.node.hasAnswered.Store(true)
 		r.node.answered.LoadOrStore(r.method, true)
 	case errors.Is(err, solana.ErrBehind):
-		reply.reject(err)
-		reply.ending = EndingInProgress
+		r.awaitSlot(reply, err)
 	case !errors.Is(err, solana.ErrCannot):
 		reply.reject(err)
 	case r.refusals+1 < maxNodeRefusals:
@@ -96,6 +96,19 @@ func (r *nodeRead) readReply(reply *attempt) {
 	default:
 		r.permanent = fmt.Errorf("%s: %w", r.node.api.name, r.node.urlSecrets.Clean(err))
 	}
+}
+
+// awaitSlot makes the call wait for a node that is behind, and ends it once that has taken too long.
+func (r *nodeRead) awaitSlot(reply *attempt, err error) {
+	if r.behindAt.IsZero() {
+		r.behindAt = time.Now()
+	}
+	if time.Since(r.behindAt) > solana.MaxWaitBehind {
+		r.permanent = fmt.Errorf("%s: %w after %v: use another node", r.node.api.name, solana.ErrBehind, solana.MaxWaitBehind)
+		return
+	}
+	reply.reject(err)
+	reply.ending = EndingInProgress
 }
 
 // isBlocked reports whether a reply is the 403 with which a node shuts a busy client out for a while.

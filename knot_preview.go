@@ -97,7 +97,7 @@ func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
 	for i, row := range open {
 		transfers[i] = *chainRecord(*row.open).Transfer
 	}
-	p.shared = chaincheck.NewSharedSearch(transfers, p.claimedByOthers(state{}))
+	p.shared = p.newSharedSearch(transfers)
 	return p.forEachSnapshot(ctx, transfers, func(ctx context.Context, i int, snapshot *chaincheck.Snapshot) error {
 		s := *open[i].open
 		open[i].open = nil
@@ -123,7 +123,7 @@ func openRowsByMint(rows []previewRow) (open []*previewRow) {
 // forEachSnapshot reads the accounts of many transfers, and calls f for each, several at a time.
 func (p *chainProvider) forEachSnapshot(ctx context.Context, transfers []chaincheck.Transfer, f func(context.Context, int, *chaincheck.Snapshot) error) error {
 	for first := 0; first < len(transfers); first += snapshotRows {
-		snapshots, err := p.chain.BatchSnapshots(ctx, transfers[first:min(first+snapshotRows, len(transfers))])
+		snapshots, err := p.chain.SnapshotsToSearch(ctx, transfers[first:min(first+snapshotRows, len(transfers))]...)
 		if err != nil {
 			return err
 		}

@@ -10,15 +10,14 @@ import (
 
 // A journal that is rolled back can lose a send before the chain shows its payment. The client that made the send still knows.
 
-const (
-	// rememberUnsettled is how long a send is remembered after its call has ended. By then its payment is final, or can no longer land.
-	rememberUnsettled = 5 * time.Minute
-	// rememberPaid is the same for a payment that is final, but that the node's lists may lack.
-	rememberPaid = 2 * time.Minute
-)
+// landingTime is how long after its call has ended a send's payment can still land.
+const landingTime = 3 * time.Minute
 
-// recentSends are the transfers that this client has lately sent. The zero value is ready to use.
+// recentSends are the transfers that this client has lately sent.
 type recentSends struct {
+	// nodeLag is how long a search may fail to see a payment that has landed. A send is remembered until then.
+	nodeLag time.Duration
+
 	mu       sync.Mutex
 	byRecord map[string]recentSend
 	sweptAt  time.Time
@@ -34,7 +33,7 @@ func (r *recentSends) begin(id string) {
 	if r.byRecord == nil {
 		r.byRecord = map[string]recentSend{}
 	}
-	if now.Sub(r.sweptAt) > rememberUnsettled {
+	if now.Sub(r.sweptAt) > landingTime {
 		maps.DeleteFunc(r.byRecord, func(_ string, send recentSend) bool { return now.After(send.until) })
 		r.sweptAt = now
 	}
@@ -53,9 +52,9 @@ func (r *recentSends) end(id string, outcome Outcome) {
 		delete(r.byRecord, id)
 		return
 	case outcome == Succeeded:
-		send.until = time.Now().Add(rememberPaid)
+		send.until = time.Now().Add(r.nodeLag)
 	default:
-		send.until = time.Now().Add(rememberUnsettled)
+		send.until = time.Now().Add(landingTime + r.nodeLag)
 	}
 	r.byRecord[id] = send
 }

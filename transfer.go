@@ -47,6 +47,7 @@ type Receipt struct {
 // last 30 days that no record has: the journal may have been lost or restored. Unless Knot
 // shows that payment to be the record's own, the record is held. It is then Unknown with
 // [ErrBlocked], until [Knot.Resolve] or [Knot.Import] settles whose the payment is. A
+// payment that is not final is waited for, and nothing is sent while the node is behind. A
 // transfer that would lose the money, can never work, or would not arrive in full is refused.
 //
 // Any error is an [*Error], and comes with the receipt if one is known.

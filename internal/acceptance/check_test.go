@@ -180,7 +180,7 @@ func TestALaggingNodeDoesNotShortenTheWaitForExpiry(t *testing.T) {
 		w.box.Solana.Lag(400)
 		w.box.Knot.Script(sandbox.FailAfterPaying.LandingLate())
 		time.AfterFunc(5*time.Second, func() { w.box.Solana.Lag(0) })
-		_, err := w.checked().Transfer(w.Context(), payout("1"))
+		_, err := w.checked(maxNodeLag(time.Hour)).Transfer(w.Context(), payout("1"))
 		w.must(err)
 		w.wantPaid(1)
 	})
@@ -489,7 +489,7 @@ func TestALookAlikeFromAnotherTimeIsNotThePayment(t *testing.T) {
 			time.Sleep(time.Hour)
 			w.box.Solana.Lag(10000)
 			w.box.Knot.Script(sandbox.FailBeforePaying)
-			_, err := w.checked(w.atSend(func() { w.box.Solana.Lag(0) })).Transfer(w.Context(), payout("1"))
+			_, err := w.checked(maxNodeLag(2*time.Hour), w.atSend(func() { w.box.Solana.Lag(0) })).Transfer(w.Context(), payout("1"))
 			wantError(w, err, payonce.Unknown, notRetryable)
 			w.wantPaid(1)
 		})
@@ -536,9 +536,15 @@ func TestANodeThatCannotDateItsBlockProvesNothing(t *testing.T) {
 	for _, reply := range []string{`"unixTimestamp":null,"x"`, `"x"`} {
 		t.Run(reply, func(t *testing.T) {
 			inWorld(t, func(w *world) {
+				undated := w.checked(w.editReplies(`"unixTimestamp"`, reply))
+				_, err := undated.Transfer(w.Context(), payout("1"))
+				w.wantNotSent(err, retryable, "1")
+
 				w.box.Solana.Lag(2000)
 				w.box.Knot.Script(sandbox.FailAfterPaying)
-				_, err := w.checked(w.editReplies(`"unixTimestamp"`, reply)).Transfer(w.Context(), payout("1"))
+				_, err = w.checked(maxNodeLag(time.Hour)).Transfer(w.within(time.Second), payout("1"))
+				wantError(w, err, payonce.Unknown, retryable)
+				_, err = undated.Transfer(w.Context(), payout("1"))
 				wantError(w, err, payonce.Unknown, notRetryable)
 				w.box.Solana.Lag(0)
 				_, err = w.checked().Transfer(w.Context(), payout("1"))

@@ -104,7 +104,7 @@ func TestANodeThatTakesTooFewAddressesIsNamed(t *testing.T) {
 }
 
 func TestAHistoryBackendThatTrailsIsWaitedFor(t *testing.T) {
-	for _, lag := range []time.Duration{5 * time.Second, 45 * time.Second} {
+	for _, lag := range []time.Duration{20 * time.Second, 45 * time.Second} {
 		inWorld(t, func(w *world) {
 			since := startPeriod()
 			forgotten := w.paidAndForgotten(payout("forgotten"))

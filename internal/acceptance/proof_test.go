@@ -219,8 +219,8 @@ func TestWhatAnUntroubledPayoutCostsTheNode(t *testing.T) {
 		before func(*world)
 		calls  int
 	}{
-		"a new recipient":    {func(*world) {}, 9},
-		"dust in the wallet": {func(w *world) { w.box.Solana.Flood(w.box.Knot.Wallet, "", dec("0.000001"), 4000) }, 9},
+		"a new recipient":    {func(*world) {}, 7},
+		"dust in the wallet": {func(w *world) { w.box.Solana.Flood(w.box.Knot.Wallet, "", dec("0.000001"), 4000) }, 7},
 		"a busy recipient":   {func(w *world) { w.box.Solana.Flood(alice, "USDC", dec("25"), 4000) }, 60},
 		"both, token dust too": {func(w *world) {
 			w.box.Solana.Flood(alice, "USDC", dec("25"), 4000)

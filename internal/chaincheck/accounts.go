@@ -13,7 +13,7 @@ import (
 
 // readAccounts reads the addresses that some transfers touch. The wallet's own accounts come from
 // one call, with the slot and the clock: a proof takes them for its opening balances in that slot.
-func (c *Chain) readAccounts(ctx context.Context, commitment solana.Commitment, transfers []Transfer, addresses []string) (solana.State, error) {
+func (c *Chain) readAccounts(ctx context.Context, transfers []Transfer, addresses []string) (solana.State, error) {
 	own := map[string]bool{}
 	for _, t := range transfers {
 		if own[t.Wallet] = true; t.Mint == solana.Native {
@@ -29,13 +29,13 @@ func (c *Chain) readAccounts(ctx context.Context, commitment solana.Commitment, 
 			own[account] = true
 		}
 	}
-	return c.Node.SplitAccounts(ctx, commitment, 0, slices.Sorted(maps.Keys(own)), addresses)
+	return c.Node.SplitAccounts(ctx, solana.Finalized, c.requiredSlot(), slices.Sorted(maps.Keys(own)), addresses)
 }
 
 // BatchSnapshots reads the finalized accounts of transfers in any number of assets. It takes
 // the fewest calls if the transfers of each asset are next to each other.
 func (c *Chain) BatchSnapshots(ctx context.Context, transfers []Transfer) ([]*Snapshot, error) {
-	snapshots, err := c.Snapshots(ctx, solana.Finalized, transfers...)
+	snapshots, err := c.snapshots(ctx, transfers...)
 	if !errors.Is(err, solana.ErrTooMany) || len(transfers) == 1 {
 		return snapshots, err
 	}

@@ -16,21 +16,28 @@ type Chain struct {
 	Node         solana.Node
 	Transactions *solana.Fetcher
 
+	poller wait.Poller
+	maxLag time.Duration // of the node's clock, for a search
+
 	programs wait.Cache[string] // the token program of each mint
 	rents    wait.Cache[uint64] // by an account's size
 	// ownAccounts are the wallet's associated accounts for each mint. Deriving them is slow.
 	ownAccounts wait.Cache[map[string]string]
 	payees      payees
+	sightings   sightings
+	listAhead   atomic.Pointer[walletList] // the last one that was ahead of its snapshot
 	// slowFinality says that the last new signature was not final when it was first asked for.
 	slowFinality atomic.Bool
 
 	mu        sync.Mutex
 	histories map[string]*solana.History // of the wallet and its token accounts
+	required  uint64                     // no new snapshot is from an earlier slot
 }
 
 // New returns a view of the chain through a node. It reads nothing yet.
-func New(node solana.Node) *Chain {
-	c := &Chain{Node: node, Transactions: solana.NewFetcher(node), histories: map[string]*solana.History{}}
+func New(node solana.Node, poller wait.Poller, maxLag time.Duration) *Chain {
+	c := &Chain{Node: node, Transactions: solana.NewFetcher(node), poller: poller, maxLag: maxLag, histories: map[string]*solana.History{}}
+	c.sightings.byTransfer = map[string]map[string]sighting{}
 	c.payees.bySignature.Limit = maxPayees
 	c.Transactions.OnFetch = c.payees.noteTransaction
 	return c
@@ -48,6 +55,18 @@ func (c *Chain) history(address string) *solana.History {
 		c.histories[address] = solana.NewHistory(c.Node, address)
 	}
 	return c.histories[address]
+}
+
+func (c *Chain) requireSlot(slot uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.required = max(c.required, slot)
+}
+
+func (c *Chain) requiredSlot() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.required
 }
 
 // holdingOf returns the account in which owner holds mint: its own for SOL, and otherwise its associated token account.

@@ -11,6 +11,7 @@ import (
 
 // AwaitExpiry returns nil once nothing that was sent until LastSent can land. It takes
 // the steps of a proof of absence that come before the balances, and looks for no payment.
+// Later snapshots are from after that moment, even if they come from a backend that lags.
 func (q *Inquiry) AwaitExpiry(ctx context.Context) error {
 	// A probe shows nothing until the send has had time to arrive.
 	if err := wait.Sleep(ctx, time.Until(q.LastSent.Add(knot.ArrivalTime))); err != nil {
@@ -35,5 +36,6 @@ func (q *Inquiry) stepToExpiry(ctx context.Context) (expired bool, err error) {
 		}
 	}
 	slot, _, err := q.confirmExpiry(ctx)
+	q.Chain.requireSlot(slot)
 	return slot != 0, err
 }

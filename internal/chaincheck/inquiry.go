@@ -143,7 +143,7 @@ func (q *Inquiry) Next(ctx context.Context) (found Finding, err error) {
 	tooSoon := isNew && q.Chain.slowFinality.Load()
 	refusals := 0
 	err = q.Poller.Until(ctx, func() (done bool, err error) {
-		if tooSoon { // On this chain, asking at once would waste a call.
+		if tooSoon || q.cannotBeFinalYet() { // On this chain, asking so soon would waste a call.
 			tooSoon = false
 			return false, q.waitingFor()
 		}
@@ -164,6 +164,11 @@ func (q *Inquiry) Next(ctx context.Context) (found Finding, err error) {
 	})
 	found.Progress = q.Progress
 	return found, err
+}
+
+// cannotBeFinalYet reports whether Knot has accepted a send that was made too recently for its transaction to be final.
+func (q *Inquiry) cannotBeFinalYet() bool {
+	return q.Pending && !q.Progress.Foreign && time.Since(q.FirstSent) < q.Chain.Node.LeastFinality()
 }
 
 func (q *Inquiry) waitingFor() error {

@@ -1,9 +1,11 @@
 package chaincheck
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
@@ -31,7 +33,7 @@ type LookAlike struct {
 type LookAlikeFilter struct {
 	// Since is when the journal began. Earlier payments were made by older code.
 	Since time.Time
-	// IsClaimed also reports the payments that a person has dismissed for this record.
+	// IsClaimed reports the payments that another record accounts for, or that a person has dismissed for this one.
 	IsClaimed IsClaimed
 	// Shared, if set, stands in for the record's own listing of its recipient.
 	Shared *SharedSearch
@@ -45,8 +47,50 @@ func IsOlderCode(made, journalSince time.Time) bool {
 
 func (f LookAlikeFilter) isOlderCode(made time.Time) bool { return IsOlderCode(made, f.Since) }
 
-// FindLookAlikes returns the newest look-alikes of a transfer that the node lists, up to the snapshot's slot.
-func (c *Chain) FindLookAlikes(ctx context.Context, s *Snapshot, filter LookAlikeFilter) ([]LookAlike, error) {
+// FindLookAlikes returns the newest look-alikes of a transfer. s is from [Chain.SnapshotsToSearch]. While a confirmed
+// transaction may become a look-alike, it searches again with new snapshots. It also returns the last one that it used.
+func (c *Chain) FindLookAlikes(ctx context.Context, s *Snapshot, filter LookAlikeFilter) (found []LookAlike, last *Snapshot, err error) {
+	err = c.poller.Until(ctx, func() (done bool, err error) {
+		if last != nil {
+			snapshots, err := c.SnapshotsToSearch(ctx, *s.Transfer)
+			if err != nil {
+				return true, err
+			}
+			s = snapshots[0]
+			filter.Shared = nil // Its lists are older than this snapshot.
+		}
+		last = s
+		found, err = c.searchSnapshot(ctx, s, filter)
+		return !errors.Is(err, errUnfinal), err
+	})
+	return found, last, err
+}
+
+// searchSnapshot returns no look-alike and no error only if the wallet's list had reached the snapshot before the search began.
+func (c *Chain) searchSnapshot(ctx context.Context, s *Snapshot, filter LookAlikeFilter) ([]LookAlike, error) {
+	// The list has mostly reached it, so both are done at once. A shared search cannot do that, as it keeps what it has listed.
+	if filter.Shared == nil {
+		var checking sync.WaitGroup
+		var reached bool
+		checking.Go(func() { reached = c.listHasReached(ctx, s) })
+		found, err := c.listLookAlikes(ctx, s, filter)
+		if checking.Wait(); reached || len(found) > 0 || err != nil {
+			return found, err
+		}
+	}
+	behind := c.awaitList(ctx, s)
+	if behind != nil {
+		filter.Shared = nil
+	}
+	found, err := c.listLookAlikes(ctx, s, filter)
+	if len(found) > 0 {
+		return found, err
+	}
+	return nil, cmp.Or(behind, err)
+}
+
+// listLookAlikes returns the final look-alikes that the node lists. If there are none, the error is an errUnfinal while one may be on its way.
+func (c *Chain) listLookAlikes(ctx context.Context, s *Snapshot, filter LookAlikeFilter) ([]LookAlike, error) {
 	t := s.Transfer
 	oldest := time.Now().Add(-LookBack)
 	isOld := func(e solana.Entry) bool {
@@ -55,10 +99,16 @@ func (c *Chain) FindLookAlikes(ctx context.Context, s *Snapshot, filter LookAlik
 		}
 		return e.Time.Before(oldest) || filter.isOlderCode(e.Time)
 	}
-	entries, err := c.lookAlikeCandidates(ctx, s, filter, isOld)
+	skip := c.skipper(t, filter)
+	entries, err := c.lookAlikeCandidates(ctx, s, filter.Shared, isOld, skip)
 	if err != nil {
 		return nil, NodeError(err)
 	}
+	unfinal, entries := splitUnfinal(entries)
+	c.noteUnfinal(ctx, t, unfinal)
+	sighted, unsettled := c.reviewSightings(ctx, s, skip)
+	entries = mergeEntries(entries, sighted)
+
 	// Those that cannot be read hold the record too, so this error matters only if ctx has ended.
 	txs, _ := c.Transactions.All(ctx, entries)
 	var found []LookAlike
@@ -72,14 +122,27 @@ func (c *Chain) FindLookAlikes(ctx context.Context, s *Snapshot, filter LookAlik
 			}
 		}
 	}
+	if len(found) == 0 && unsettled != nil {
+		return nil, NodeError(unsettled)
+	}
 	return found[:min(len(found), MaxLookAlikes)], cause.FromContext(ctx)
 }
 
-// lookAlikeCandidates returns the entries that must be read to find a transfer's look-alikes.
-func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, filter LookAlikeFilter, isOld func(solana.Entry) bool) ([]solana.Entry, error) {
-	t := s.Transfer
-	// A transaction that is known to be another payment needs no read of the journal.
-	skip := func(ctx context.Context, signature string) (bool, error) {
+// mergeEntries returns the entries of both lists, each once, newest first.
+func mergeEntries(entries, others []solana.Entry) []solana.Entry {
+	for _, other := range others {
+		if !slices.ContainsFunc(entries, func(e solana.Entry) bool { return e.Signature == other.Signature }) {
+			entries = append(entries, other)
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b solana.Entry) int { return cmp.Compare(b.Slot, a.Slot) })
+	return entries
+}
+
+// skipper returns a function that reports whether a transaction cannot hold the transfer.
+// One that is known to be another payment needs no read of the journal.
+func (c *Chain) skipper(t *Transfer, filter LookAlikeFilter) IsClaimed {
+	return func(ctx context.Context, signature string) (bool, error) {
 		if tx := c.Transactions.Known(signature); tx != nil && !t.IsLookAlike(tx) {
 			return true, nil
 		}
@@ -88,10 +151,14 @@ func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, filter Loo
 		}
 		return filter.IsClaimed(ctx, signature)
 	}
-	if filter.Shared == nil {
-		return c.candidates(ctx, t, s.Slot, isOld, skip)
+}
+
+// lookAlikeCandidates returns the entries that must be read to find a transfer's look-alikes.
+func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, shared *SharedSearch, isOld func(solana.Entry) bool, skip IsClaimed) ([]solana.Entry, error) {
+	if shared == nil {
+		return c.candidates(ctx, solana.Confirmed, s.Transfer, s.Slot, isOld, skip)
 	}
-	entries, err := filter.Shared.candidates(ctx, c, t, s.Slot, isOld)
+	entries, err := shared.candidates(ctx, c, s.Transfer, s.Slot, isOld)
 	if err != nil {
 		return nil, err
 	}

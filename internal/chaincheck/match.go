@@ -238,14 +238,15 @@ func (r *Record) JudgeNamed(tx *solana.Transaction) (Finding, error) {
 	return Finding{Verdict: Paid, Payment: tx, Why: tx.Signature + " is final"}, nil
 }
 
-// Verify checks a person's claim that tx paid the record. It returns an
+// Verify checks a person's claim that the wallet paid the record with tx. It returns an
 // ErrConflict if tx shows otherwise, and false if the node does not show whom tx paid.
 func (r *Record) Verify(tx *solana.Transaction) (verified bool, err error) {
+	if !tx.SignedBy(r.Wallet) {
+		return false, cause.Conflictf("the wallet did not sign %s", tx.Signature)
+	}
 	switch t := r.Transfer; {
 	case tx.Failed:
 		return false, cause.Conflictf("%s failed on chain", tx.Signature)
-	case t == nil && !tx.SignedBy(r.Wallet):
-		return false, cause.Conflictf("the wallet did not sign %s", tx.Signature)
 	case t == nil, t.Delivered(tx).IsPositive():
 		return true, nil
 	case tx.Obscure():

@@ -3,6 +3,7 @@ package chaincheck
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -36,20 +37,36 @@ const fewEntries = 128
 // recipient, newest first. It lists the account that receives, back to the first entry
 // for which isOld is true, and keeps those that the wallet's history has too. So neither
 // dust in the wallet nor a busy recipient makes it fetch anything.
-func (c *Chain) candidates(ctx context.Context, t *Transfer, reached uint64, isOld func(solana.Entry) bool, isClaimed IsClaimed) ([]solana.Entry, error) {
+func (c *Chain) candidates(ctx context.Context, commitment solana.Commitment, t *Transfer, reached uint64, isOld func(solana.Entry) bool, isClaimed IsClaimed) ([]solana.Entry, error) {
 	receiver, err := c.holdingOf(ctx, t.To, t.Mint)
 	if err != nil {
 		return nil, err
 	}
-	entries, unlisted, err := c.listReceiver(ctx, t.Wallet, receiver, reached, isOld, isClaimed)
+	entries, unlisted, err := c.listReceiver(ctx, commitment, t.Wallet, receiver, reached, isOld, isClaimed)
 	if err != nil {
 		return nil, err
 	}
-	entries, err = c.keepWallets(ctx, t.Wallet, slices.DeleteFunc(entries, hasFailed), reached, isClaimed)
-	return append(entries, unlisted...), err
+	unfinal, final := splitUnfinal(slices.DeleteFunc(entries, hasFailed))
+	if unfinal, err = c.keepWalletsUnfinal(ctx, t.Wallet, unfinal, reached, isClaimed); err != nil {
+		return nil, err
+	}
+	final, err = c.keepWallets(ctx, t.Wallet, final, reached, isClaimed)
+	return slices.Concat(unfinal, final, unlisted), err
 }
 
-func hasFailed(e solana.Entry) bool { return e.Failed }
+// hasFailed reports whether a transaction has failed for good.
+func hasFailed(e solana.Entry) bool { return e.Failed && !e.Unfinal }
+
+func splitUnfinal(entries []solana.Entry) (unfinal, final []solana.Entry) {
+	for _, e := range entries {
+		if e.Unfinal {
+			unfinal = append(unfinal, e)
+		} else {
+			final = append(final, e)
+		}
+	}
+	return unfinal, final
+}
 
 // A receiver with more pages than longList may be an exchange or a program, whose list has no useful end.
 const (
@@ -61,10 +78,10 @@ const (
 // listReceiver lists the account that receives, newest first. It gives up on a long list once
 // it is cheaper to fetch all of the wallet's unclaimed transactions from the time that
 // is left. It returns those as unlisted.
-func (c *Chain) listReceiver(ctx context.Context, wallet, receiver string, reached uint64, isOld func(solana.Entry) bool, isClaimed IsClaimed) (entries, unlisted []solana.Entry, err error) {
+func (c *Chain) listReceiver(ctx context.Context, commitment solana.Commitment, wallet, receiver string, reached uint64, isOld func(solana.Entry) bool, isClaimed IsClaimed) (entries, unlisted []solana.Entry, err error) {
 	seen := map[string]bool{}
 	pages := 0
-	for page, err := range c.Node.Pages(ctx, receiver, "", reached, solana.FullPage) {
+	for page, err := range c.Node.PagesAt(ctx, commitment, receiver, reached) {
 		if err != nil {
 			return nil, nil, err
 		}
@@ -76,6 +93,9 @@ func (c *Chain) listReceiver(ctx context.Context, wallet, receiver string, reach
 				seen[e.Signature] = true
 				entries = append(entries, e)
 			}
+		}
+		if page.Oldest().Unfinal { // The wallet's history cannot stand in for these.
+			continue
 		}
 		if pages++; pages < longList || page.Last {
 			continue
@@ -113,6 +133,22 @@ func (c *Chain) keepWallets(ctx context.Context, wallet string, entries []solana
 	return dropClaimed(ctx, entries, isClaimed)
 }
 
+// keepWalletsUnfinal is keepWallets for entries that are too new for the wallet's history. A few are simply fetched.
+func (c *Chain) keepWalletsUnfinal(ctx context.Context, wallet string, entries []solana.Entry, reached uint64, isClaimed IsClaimed) ([]solana.Entry, error) {
+	if len(entries) > fetchesPerPage {
+		own, _, err := c.listUpTo(ctx, wallet, reached, func(e solana.Entry) bool { return !e.Unfinal }, math.MaxInt)
+		if err != nil {
+			return nil, err
+		}
+		isOwn := map[string]bool{}
+		for _, e := range own {
+			isOwn[e.Signature] = true
+		}
+		entries = slices.DeleteFunc(entries, func(e solana.Entry) bool { return !isOwn[e.Signature] })
+	}
+	return dropClaimed(ctx, entries, isClaimed)
+}
+
 func dropClaimed(ctx context.Context, entries []solana.Entry, isClaimed IsClaimed) (unclaimed []solana.Entry, err error) {
 	for _, e := range entries {
 		if claimed, err := isClaimed(ctx, e.Signature); err != nil {
@@ -127,7 +163,7 @@ func dropClaimed(ctx context.Context, entries []solana.Entry, isClaimed IsClaime
 // search looks for the payment among what the node lists. Finding none proves nothing.
 func (q *Inquiry) search(ctx context.Context) (Finding, error) {
 	beforeSend := func(e solana.Entry) bool { return e.Slot <= q.Progress.Slot }
-	entries, err := q.Chain.candidates(ctx, q.Transfer, q.Progress.Slot, beforeSend, q.IsClaimed)
+	entries, err := q.Chain.candidates(ctx, solana.Finalized, q.Transfer, q.Progress.Slot, beforeSend, q.IsClaimed)
 	if err != nil {
 		return Finding{}, NodeError(err)
 	}

@@ -29,7 +29,8 @@ type SharedSearch struct {
 // An unclaimedIndex has the wallet's transactions that no record has, newest first, under each account that they name.
 type unclaimedIndex map[string][]solana.Entry
 
-// NewSharedSearch returns a search for the transfers. It reads nothing yet. isClaimed must report only the journal's claims.
+// NewSharedSearch returns a search for the transfers. It reads nothing yet. isClaimed must report only the
+// signatures that the journal shows to be no look-alike of any transfer, whatever its recipient.
 func NewSharedSearch(transfers []Transfer, isClaimed IsClaimed) *SharedSearch {
 	recipients := map[string]bool{}
 	for _, t := range transfers {
@@ -48,7 +49,7 @@ func (s *SharedSearch) candidates(ctx context.Context, c *Chain, t *Transfer, re
 		return nil, err
 	case index == nil:
 		return s.byRecipient.Get(ctx, recipientKey(t), func() ([]solana.Entry, error) {
-			return c.candidates(ctx, t, reached, isOld, s.isClaimed)
+			return c.candidates(ctx, solana.Confirmed, t, reached, isOld, s.isClaimed)
 		})
 	}
 	receiver, err := c.holdingOf(ctx, t.To, t.Mint)
@@ -97,11 +98,11 @@ func (s *SharedSearch) indexWallet(ctx context.Context, c *Chain, wallet string,
 	return index, nil
 }
 
-// listUpTo lists an account, newest first, back to the first entry for which isOld is true. It gives up
+// listUpTo lists an account's confirmed transactions, newest first, back to the first entry for which isOld is true. It gives up
 // once there are more entries than the limit. It does not use the shared history, which payouts would have to wait for.
 func (c *Chain) listUpTo(ctx context.Context, address string, reached uint64, isOld func(solana.Entry) bool, limit int) (entries []solana.Entry, whole bool, err error) {
 	seen := map[string]bool{}
-	for page, err := range c.Node.Pages(ctx, address, "", reached, solana.FullPage) {
+	for page, err := range c.Node.PagesAt(ctx, solana.Confirmed, address, reached) {
 		if err != nil {
 			return nil, false, err
 		}

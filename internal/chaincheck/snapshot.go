@@ -9,6 +9,7 @@ import (
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/wait"
 )
 
 // A Snapshot is every account that a transfer touches, in one slot. It gives the
@@ -18,13 +19,18 @@ type Snapshot struct {
 	Slot     uint64
 	Time     time.Time // the chain's clock in that slot; zero if the node does not show it
 
+	lag  time.Duration // of Time, when it was read
+	list *walletList   // nil unless it was read for a search
+	// listWait has how the wait for the wallet's list ended. The snapshots of one read share it.
+	listWait *wait.Cache[error]
+
 	wallet, recipient solana.Account
 	// These are set only for a token.
 	mint, source, destination solana.Account
 }
 
-// Snapshots reads the accounts of some transfers, with one call if the node takes them all.
-func (c *Chain) Snapshots(ctx context.Context, commitment solana.Commitment, transfers ...Transfer) ([]*Snapshot, error) {
+// snapshots reads the finalized accounts of some transfers, with one call if the node takes them all.
+func (c *Chain) snapshots(ctx context.Context, transfers ...Transfer) ([]*Snapshot, error) {
 	// A token's program is not known until its mint is read, so the accounts under both programs are asked for.
 	var addresses []string
 	type holder struct{ owner, mint string }
@@ -42,14 +48,15 @@ func (c *Chain) Snapshots(ctx context.Context, commitment solana.Commitment, tra
 		}
 	}
 	slices.Sort(addresses)
-	state, err := c.readAccounts(ctx, commitment, transfers, slices.Compact(addresses))
+	state, err := c.readAccounts(ctx, transfers, slices.Compact(addresses))
 	if err != nil {
 		return nil, NodeError(err)
 	}
 
+	listWait := new(wait.Cache[error])
 	snapshots := make([]*Snapshot, len(transfers))
 	for i, t := range transfers {
-		s := &Snapshot{Transfer: &t, Slot: state.Slot, Time: state.Time, wallet: state.Accounts[t.Wallet], recipient: state.Accounts[t.To]}
+		s := &Snapshot{Transfer: &t, Slot: state.Slot, Time: state.Time, lag: state.Lag, listWait: listWait, wallet: state.Accounts[t.Wallet], recipient: state.Accounts[t.To]}
 		snapshots[i] = s
 		t.Decimals = solana.NativeDecimals
 		if s.mint = state.Accounts[t.Mint]; s.mint.Kind == solana.Mint {
@@ -64,7 +71,7 @@ func (c *Chain) Snapshots(ctx context.Context, commitment solana.Commitment, tra
 
 // Snapshot reads the finalized accounts of one transfer.
 func (c *Chain) Snapshot(ctx context.Context, t Transfer) (*Snapshot, error) {
-	snapshots, err := c.Snapshots(ctx, solana.Finalized, t)
+	snapshots, err := c.snapshots(ctx, t)
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,7 @@ type Commitment string
 // The commitments. Only finalized state is evidence.
 const (
 	Finalized Commitment = "finalized"
+	Confirmed Commitment = "confirmed" // the newest state that has a list, which may yet be dropped
 	Processed Commitment = "processed" // the newest state, which may yet be dropped
 )
 

@@ -85,7 +85,7 @@ func (f *Fetcher) Get(ctx context.Context, signature string) (*Transaction, erro
 }
 
 // All returns the transactions of listed entries, in their order. It fetches a few
-// at a time. Beside an error, those that could not be read are nil.
+// at a time. Beside an error, those that could not be read are nil. One that may not be final is not kept.
 func (f *Fetcher) All(ctx context.Context, entries []Entry) ([]*Transaction, error) {
 	txs := make([]*Transaction, len(entries))
 	group, running := errgroup.WithContext(ctx)
@@ -95,7 +95,7 @@ func (f *Fetcher) All(ctx context.Context, entries []Entry) ([]*Transaction, err
 			continue
 		}
 		group.Go(func() (err error) {
-			txs[i], err = f.flight.Do(running, e.Signature, func() (*Transaction, error) { return f.getListed(running, e.Signature) })
+			txs[i], err = f.flight.Do(running, fmt.Sprint(e.Signature, e.Unfinal), func() (*Transaction, error) { return f.getListed(running, e) })
 			return err
 		})
 	}
@@ -105,16 +105,20 @@ func (f *Fetcher) All(ctx context.Context, entries []Entry) ([]*Transaction, err
 	return txs, cause.FromContext(ctx)
 }
 
-func (f *Fetcher) getListed(ctx context.Context, signature string) (*Transaction, error) {
+func (f *Fetcher) getListed(ctx context.Context, e Entry) (tx *Transaction, err error) {
 	select {
 	case f.slots <- struct{}{}:
 		defer func() { <-f.slots }()
 	case <-ctx.Done():
 		return nil, cause.FromContext(ctx)
 	}
-	tx, err := f.Get(ctx, signature)
+	if e.Unfinal {
+		tx, err = f.node.transactionAt(ctx, Confirmed, e.Signature)
+	} else {
+		tx, err = f.Get(ctx, e.Signature)
+	}
 	if err == nil && tx == nil {
-		err = fmt.Errorf("%w: %s", ErrNotShown, signature)
+		err = fmt.Errorf("%w: %s", ErrNotShown, e.Signature)
 	}
 	return tx, err
 }

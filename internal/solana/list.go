@@ -23,6 +23,8 @@ type Entry struct {
 	Slot      uint64
 	Failed    bool
 	Time      time.Time // zero if the node does not show it
+	// Unfinal says that it is from a list of confirmed transactions, and later than the finalized slot that was asked for.
+	Unfinal bool
 }
 
 // A Page is one reply to getSignaturesForAddress.
@@ -43,7 +45,27 @@ func (p Page) Oldest() Entry {
 // has reached the given slot. It begins after the signature before, if that is not
 // empty. The first page has firstLimit entries at most. An error ends it.
 func (n Node) Pages(ctx context.Context, address, before string, reached uint64, firstLimit int) iter.Seq2[Page, error] {
+	return n.pages(ctx, Finalized, address, before, reached, firstLimit)
+}
+
+// PagesAt is [Node.Pages] for a whole list, at a commitment. finalized is a slot that is known to be so.
+func (n Node) PagesAt(ctx context.Context, commitment Commitment, address string, finalized uint64) iter.Seq2[Page, error] {
+	return n.pages(ctx, commitment, address, "", finalized, FullPage)
+}
+
+// Newest returns an account's newest confirmed transactions, newest first, however far the node has come.
+func (n Node) Newest(ctx context.Context, address string, limit int) ([]Entry, error) {
+	listed, err := n.list(ctx, address, options{Commitment: Confirmed, Limit: limit})
+	return entriesOf(listed), err
+}
+
+func (n Node) list(ctx context.Context, address string, o options) ([]entryReply, error) {
+	return value(ctx, n, isReadablePage, "getSignaturesForAddress", address, o)
+}
+
+func (n Node) pages(ctx context.Context, commitment Commitment, address, before string, finalized uint64, firstLimit int) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
+		reached := finalized
 		asked := map[string]bool{}
 		for limit := firstLimit; ; limit = FullPage {
 			if asked[before] {
@@ -52,9 +74,11 @@ func (n Node) Pages(ctx context.Context, address, before string, reached uint64,
 			}
 			asked[before] = true
 			// Each page may come from another node, and only minContextSlot makes one that lags refuse.
-			listed, err := value(ctx, n, isReadablePage, "getSignaturesForAddress", address,
-				options{Commitment: Finalized, MinContextSlot: reached, Limit: limit, Before: before})
+			listed, err := n.list(ctx, address, options{Commitment: commitment, MinContextSlot: reached, Limit: limit, Before: before})
 			page := Page{Entries: entriesOf(listed), Last: n.endsList(len(listed))}
+			for i, e := range page.Entries {
+				page.Entries[i].Unfinal = commitment != Finalized && e.Slot > finalized
+			}
 			if !yield(page, err) || err != nil || page.Last {
 				return
 			}

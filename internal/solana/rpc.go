@@ -43,6 +43,9 @@ var (
 // ErrBehind says that the backend which answered has not reached the slot that was asked for. Waiting cures it.
 var ErrBehind = errors.New("the node has not reached the slot that was asked for")
 
+// MaxWaitBehind is how long a node is given to reach a slot, before another node is asked for.
+const MaxWaitBehind = 2 * time.Minute
+
 type rpcError struct {
 	Code    int
 	Message string
@@ -90,11 +93,12 @@ type Node struct {
 	call        Caller
 	longestPage *atomic.Int64 // the most entries that it has listed at once
 	addresses   *addressLimit
+	lags        *clockLags
 }
 
 // NewNode returns the node that call reaches.
 func NewNode(call Caller) Node {
-	return Node{call: call, longestPage: new(atomic.Int64), addresses: new(addressLimit)}
+	return Node{call: call, longestPage: new(atomic.Int64), addresses: new(addressLimit), lags: new(clockLags)}
 }
 
 // options is the last parameter of most methods.

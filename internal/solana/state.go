@@ -17,7 +17,8 @@ const parallelReads = 8
 // A State is some accounts as they were in one slot. [Node.SplitAccounts] may add others from later slots.
 type State struct {
 	Slot     uint64
-	Time     time.Time // the chain's clock in that slot; zero if the node does not show it
+	Time     time.Time     // the chain's clock in that slot; zero if the node does not show it
+	Lag      time.Duration // how far that was behind our clock when the reply came
 	Accounts map[string]Account
 
 	slots map[string]uint64 // of the accounts that other calls have read
@@ -110,6 +111,10 @@ func (n Node) readAccounts(ctx context.Context, commitment Commitment, reached u
 		}
 		return nil
 	}, "getMultipleAccounts", addresses, options{Commitment: commitment, MinContextSlot: reached, Encoding: "jsonParsed"})
+	if err == nil && !state.Time.IsZero() {
+		state.Lag = time.Since(state.Time)
+		n.lags.note(commitment, state.Lag)
+	}
 	return state, err
 }
 

@@ -25,7 +25,7 @@ func ExplorerURL(cluster, signature string) string {
 	return link
 }
 
-// A Transaction is what a finalized transaction did.
+// A Transaction is what a transaction did. It is finalized, unless it was read for an [Entry] that is Unfinal.
 type Transaction struct {
 	Signature string
 	Slot      uint64
@@ -100,13 +100,17 @@ func (t *Transaction) Pays(owner string) bool {
 
 // Transaction returns a finalized transaction, or nil if the node shows none.
 // Nil does not mean that there is none.
-func (n Node) Transaction(ctx context.Context, signature string) (tx *Transaction, err error) {
+func (n Node) Transaction(ctx context.Context, signature string) (*Transaction, error) {
+	return n.transactionAt(ctx, Finalized, signature)
+}
+
+func (n Node) transactionAt(ctx context.Context, commitment Commitment, signature string) (tx *Transaction, err error) {
 	_, err = ask(ctx, n, func(reply *transactionReply) (err error) {
 		if tx = nil; reply != nil {
 			tx, err = reply.read(signature)
 		}
 		return err
-	}, "getTransaction", signature, options{Commitment: Finalized, Encoding: "json", MaxVersion: 1})
+	}, "getTransaction", signature, options{Commitment: commitment, Encoding: "json", MaxVersion: 1})
 	return tx, err
 }
 

@@ -1,0 +1,80 @@
+package payonce
+
+import (
+	"time"
+
+	"github.com/payonce/payonce/internal/chaincheck"
+	"github.com/payonce/payonce/internal/knot"
+)
+
+// This file decides what follows for other records when a record has a transaction. One that was made by hand may have paid several.
+
+// A claim is what a record says about the transaction that it has. The zero value says nothing.
+type claim struct {
+	to, mint string
+	// isKnots says that the transaction is Knot's transfer for the record, and so paid nobody else but Knot.
+	isKnots bool
+
+	from rowVersion
+}
+
+// A rowVersion names one save of a row, even across a rollback.
+type rowVersion struct {
+	id      string
+	version int64
+	updated time.Time
+}
+
+// maxClaims is how many claims a client keeps, so that each search need not decode its recipient's earlier records again.
+const maxClaims = 20_000
+
+// rulesOut reports whether the transaction cannot also be the payment of a transfer.
+func (c claim) rulesOut(transfer payload) bool {
+	if c.isKnots {
+		return true
+	}
+	isSameAsset := c.mint == transfer.value(fieldMint) || knot.IsUnlisted(c.mint) // With TrustAPI it can be any symbol.
+	return c.to != "" && c.to == transfer.value(fieldTo) && isSameAsset
+}
+
+// claimOf returns the claim of the row that has a signature.
+func (p *chainProvider) claimOf(owner Row) claim {
+	from := rowVersion{owner.ID, owner.Version, owner.Updated}
+	if known, ok := p.claims.Lookup(owner.Reference); ok && known.from == from {
+		return known
+	}
+	c := claim{from: from}
+	if s, err := decodeState(p.records.journal, owner); err == nil && s.payload.operation == knot.OpTransfer {
+		c.to = s.payload.value(fieldTo)
+		c.mint = s.payload.value(fieldMint)
+		c.isKnots = hasKnotsTransfer(s)
+	}
+	p.claims.Put(owner.Reference, c)
+	return c
+}
+
+// hasKnotsTransfer reports whether a transfer's reference is the transaction that Knot made for it.
+func hasKnotsTransfer(s state) bool {
+	if s.chain.progress.Signature != s.reference {
+		return false
+	}
+	if s.outcome == Succeeded {
+		return successOf(s).By == ""
+	}
+	return s.outcome == Pending && !s.chain.progress.Foreign // A reply that Knot replayed may be to another request.
+}
+
+// notePayee remembers whom a record's transaction paid, if the chain has shown that it is Knot's transfer. The row may be zero.
+func (p *chainProvider) notePayee(row Row) {
+	if row.Outcome != Succeeded || p.chain.KnowsPayee(row.Reference) {
+		return
+	}
+	if c := p.claimOf(row); c.isKnots {
+		p.chain.NotePayee(row.Reference, c.to)
+	}
+}
+
+// newSharedSearch returns a search for a batch's transfers. It leaves out only the transactions that can hold none of them.
+func (p *chainProvider) newSharedSearch(transfers []chaincheck.Transfer) *chaincheck.SharedSearch {
+	return chaincheck.NewSharedSearch(transfers, p.claimedBy(state{}, func(owner Row) bool { return p.claimOf(owner).isKnots }))
+}
