@@ -314,8 +314,11 @@ func TestWhatCannotBeALookAlikeDelaysNothing(t *testing.T) {
 func TestTheFundsAreReadAgainAfterASearchThatWaited(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.box.Knot.SetBalance("USDC", dec("60"))
-		w.forgetAfterSending(sandbox.None.Dropped())
-		time.AfterFunc(30*time.Second, func() { w.box.Solana.Pay(bob, "USDC", dec("34.9")) })
+		time.Sleep(time.Hour)
+		w.box.Solana.Deposit(bob, "", dec("1"))
+		time.Sleep(20 * time.Second)
+		w.box.Solana.LagIndex(time.Minute)
+		time.AfterFunc(10*time.Second, func() { w.box.Solana.Pay(bob, "USDC", dec("34.9")) })
 		_, err := w.checked().Transfer(w.Context(), payout("1"))
 		w.wantPaid(1)
 		wantError(w, err, payonce.NotExecuted, notRetryable, payonce.ErrRejected)
