@@ -42,6 +42,7 @@ func chainTerms(s *state) terms {
 	if s.payload.operation == knot.OpTransfer {
 		t.lane = s.account.cluster + " " + s.account.wallet + " " + s.payload.value(fieldTo)
 		t.searchable = true
+		t.mayShare = true
 	}
 	// For the same reason it has one withdrawal or claim whose proceeds can still land.
 	if knot.PaysWallet(s.payload.operation) && s.chain.progress.LastSlot == 0 {

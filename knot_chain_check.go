@@ -237,6 +237,11 @@ func (p *chainProvider) verifyReference(ctx context.Context, s state, r Resoluti
 	if !solana.IsSignature(r.Reference) {
 		return verifyPosition(s, r)
 	}
+	if shared, err := p.isShared(ctx, s, r.Reference); err != nil {
+		return finding{}, err
+	} else if shared {
+		return p.verifyShare(ctx, s, r)
+	}
 	tx, err := p.chain.Transactions.Get(ctx, r.Reference)
 	switch {
 	case errors.Is(err, solana.ErrGap):

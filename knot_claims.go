@@ -1,10 +1,13 @@
 package payonce
 
 import (
+	"context"
 	"time"
 
+	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/knot"
+	"github.com/payonce/payonce/internal/solana"
 )
 
 // This file decides what follows for other records when a record has a transaction. One that was made by hand may have paid several.
@@ -77,4 +80,46 @@ func (p *chainProvider) notePayee(row Row) {
 // newSharedSearch returns a search for a batch's transfers. It leaves out only the transactions that can hold none of them.
 func (p *chainProvider) newSharedSearch(transfers []chaincheck.Transfer) *chaincheck.SharedSearch {
 	return chaincheck.NewSharedSearch(transfers, p.claimedBy(state{}, func(owner Row) bool { return p.claimOf(owner).isKnots }))
+}
+
+// isShared reports whether another record has a signature that may have paid this one too. If it cannot have, the error is an ErrConflict.
+func (p *chainProvider) isShared(ctx context.Context, s state, signature string) (bool, error) {
+	owner, err := p.records.ownerOf(ctx, signature)
+	if err != nil || owner.ID == "" || owner.ID == s.id {
+		return false, err
+	}
+	if !s.terms().mayShare || p.claimOf(owner).rulesOut(s.payload) {
+		return false, cause.Conflictf("%s belongs to %s", signature, owner.ID)
+	}
+	return true, nil
+}
+
+// verifyShare accepts a transaction that another record has, if it made this record's payment too.
+func (p *chainProvider) verifyShare(ctx context.Context, s state, r Resolution) (finding, error) {
+	tx, err := p.chain.Transactions.Get(ctx, r.Reference)
+	switch {
+	case tx != nil && chainRecord(s).Transfer.IsLookAlike(tx):
+		return acceptShare(s, r, resultOfPayment(s, tx)), nil
+	case tx == nil && s.chain.hold.has(r.Reference): // The node listed it once, and may never show it again.
+		return acceptShare(s, r, unverifiedResult(s, r.Reference)), nil
+	case err != nil:
+		return finding{}, err
+	}
+	return finding{}, cause.Conflictf("%s belongs to another record, and the node does not show that it made this payment too", r.Reference)
+}
+
+// acceptShare stores no reference, which only one record can have, and no fees, which that record has.
+// It is unverified, because nothing then keeps an equal record from being given the same payment.
+func acceptShare(s state, r Resolution, paid result) finding {
+	paid.reference = ""
+	paid.explorerURL = solana.ExplorerURL(s.account.cluster, r.Reference)
+	paid.fee = ""
+	paid.networkCost = ""
+	return r.acceptUnverified(paid)
+}
+
+// isPaidWith reports whether a record is paid by a transaction, or by its share of one.
+func isPaidWith(s state, signature string) bool {
+	isShare := s.reference == "" && s.explorerURL == solana.ExplorerURL(s.account.cluster, signature)
+	return s.outcome == Succeeded && (s.reference == signature || isShare)
 }

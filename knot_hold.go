@@ -28,6 +28,10 @@ type hold struct {
 	keyAsked   bool // Knot has been asked whether one of them was made under the record's key
 }
 
+func (h hold) has(signature string) bool {
+	return slices.ContainsFunc(h.lookAlikes, func(l chaincheck.LookAlike) bool { return l.Signature == signature })
+}
+
 var (
 	errSearchFailed = errors.New("the chain could not be searched for an earlier payment of this record")
 	// errMayBeAnothers ends a search that can neither hold the record nor clear it.
@@ -233,8 +237,7 @@ func heldError(lookAlikes []chaincheck.LookAlike) error {
 func (p *chainProvider) resolveHold(ctx context.Context, s state, r Resolution) (finding, error) {
 	if r.Outcome == Succeeded {
 		found, err := p.verifyReference(ctx, s, r)
-		holdsIt := slices.ContainsFunc(s.chain.hold.lookAlikes, func(l chaincheck.LookAlike) bool { return l.Signature == r.Reference })
-		if holdsIt && errors.Is(err, errAbsent) { // The node listed it once, so it is no typing mistake.
+		if s.chain.hold.has(r.Reference) && errors.Is(err, errAbsent) { // The node listed it once, so it is no typing mistake.
 			return r.acceptUnverified(unverifiedResult(s, r.Reference)), nil
 		}
 		return found, err

@@ -18,7 +18,8 @@ import (
 //
 // r must say Succeeded, with the payment's signature. No signature is taken on trust:
 // the error is [ErrConflict] if the node does not show it as final, if it is not this
-// payment from this wallet, or if another record has it. A record that is in doubt is
+// payment from this wallet, or if another record to the same recipient has it. If one to another
+// recipient has it, the record is paid, as [Event.Unverified] and with no reference. A record that is in doubt is
 // checked and resolved as by [Knot.Resolve]. Import returns as [Knot.Check] does. A cancelled
 // record is imported all the same, and the error is then [ErrDisputed].
 func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*Entry, error) {
@@ -54,7 +55,7 @@ func (k *Knot) Import(ctx context.Context, req TransferRequest, r Resolution) (*
 
 // importPayment gives a record the payment that r names, if that is what asked asks for.
 func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked state, r Resolution) (note, err error) {
-	isImported := func() bool { return record.outcome == Succeeded && record.reference == r.Reference }
+	isImported := func() bool { return isPaidWith(record.state, r.Reference) }
 	if isImported() {
 		return nil, record.disputeError()
 	}
@@ -80,8 +81,10 @@ func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked st
 	if err := k.client.takeLane(ctx, record); err != nil {
 		return nil, err
 	}
-	if err := k.client.refuseIfOwned(ctx, record.state, r); err != nil {
+	if shared, err := k.chain.isShared(ctx, record.state, r.Reference); err != nil {
 		return nil, err
+	} else if shared {
+		paid.verdict = acceptShare(record.state, r, paid.verdict.result).verdict
 	}
 	record.apply(paid)
 	return nil, record.disputeError()
@@ -111,5 +114,6 @@ func (p *chainProvider) verifyImport(ctx context.Context, s state, r Resolution)
 	s.chain.hold = hold{}
 	found := r.accept(resultOfPayment(s, tx))
 	found.part = s.chain
-	return found, p.records.refuseIfOwned(ctx, s, r)
+	_, err = p.isShared(ctx, s, r.Reference)
+	return found, err
 }

@@ -64,6 +64,8 @@ type terms struct {
 	mayChange bool
 	// subject is another record's reference on which this one acts.
 	subject string
+	// mayShare says that one payment can have paid several records, so the provider judges a reference that another has.
+	mayShare bool
 	// problem, if set, says why the provider will not complete the payment.
 	problem error
 }

@@ -39,7 +39,7 @@ func (c *client) resolve(ctx context.Context, record *leasedRecord, r Resolution
 			return err
 		}
 	}
-	if err := c.refuseIfOwned(ctx, record.state, r); err != nil {
+	if err := c.refuseIfOwned(ctx, record.state, r); err != nil && !record.terms().mayShare {
 		return err
 	}
 	accepted := false

@@ -26,6 +26,7 @@ type TransferRequest struct {
 
 // A Receipt is what is known of a transfer. Beside an error it is no proof of payment.
 type Receipt struct {
+	// Signature is empty if the transaction also paid another record, which has it. ExplorerURL still names it.
 	Signature, ExplorerURL string
 	// Key is the Idempotency-Key of the last send.
 	Key string
@@ -56,9 +57,9 @@ func (k *Knot) Transfer(ctx context.Context, req TransferRequest) (*Receipt, err
 	return receiptOf(s), err
 }
 
-// receiptOf returns a transfer's receipt, or nil if no signature is known.
+// receiptOf returns a transfer's receipt, or nil if it is not paid and no signature is known.
 func receiptOf(s *state) *Receipt {
-	if s.reference == "" {
+	if s.reference == "" && s.outcome != Succeeded {
 		return nil
 	}
 	return &Receipt{
