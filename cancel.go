@@ -61,7 +61,7 @@ func notCancelled(id string, entry *Entry, err error) error {
 func (c *cancellation) admit(ctx context.Context, record *leasedRecord) (err error) {
 	if record.isBlank() && c.order.invalid != nil { // No account can have sent it.
 		c.payer = c.account
-		return nil
+		return c.order.halt
 	}
 	if err := c.account.exactConflictWith(record.account); err != nil {
 		return cancelElsewhere(err, record.account)

@@ -51,9 +51,10 @@ func (k *Knot) TransferAll(ctx context.Context, batch []TransferRequest, progres
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
 	run := &batchRun{client: k.client, server: k.server, rows: batch, shared: sharedRecordErrors(batch)}
+	run.paid = make([]atomic.Pointer[bool], len(batch))
 	results := make([]TransferResult, len(batch))
 	if k.chain != nil {
-		run.search = k.chain.beginBatchSearch(ctx, batch)
+		run.search = k.chain.beginBatchSearch(ctx, batch, run.isPaid)
 		defer run.search.end()
 	}
 	run.turns = newBatchTurns(k)
@@ -129,6 +130,7 @@ type batchRun struct {
 	shared []error      // by row: see [sharedRecordErrors]
 	search *batchSearch // nil with TrustAPI
 	turns  *batchTurns
+	paid   []atomic.Pointer[bool] // by row: see isPaid
 
 	running    context.Context // ends when no more rows may be sent
 	stop       context.CancelCauseFunc
@@ -140,6 +142,18 @@ type batchRun struct {
 
 	lastAccepted atomic.Pointer[time.Time] // when Knot last accepted a row, or else when the batch began
 	journalHangs atomic.Bool               // a read for a row that was not reached has timed out
+}
+
+// isPaid reports whether a row's record was paid when the batch first looked. Such a
+// row needs no search and no turn, so that a rerun with nothing to do makes no request.
+func (b *batchRun) isPaid(ctx context.Context, row int) bool {
+	if known := b.paid[row].Load(); known != nil {
+		return *known
+	}
+	stored, err := b.client.loadRow(ctx, ByID, b.rows[row].Record.SequenceID())
+	paid := err == nil && stored.Outcome == Succeeded
+	b.paid[row].Store(&paid)
+	return paid
 }
 
 // A finishedRow is the last result of the row with that index.
@@ -233,7 +247,7 @@ func (b *batchRun) payRow(ctx context.Context, to recipient, row int) TransferRe
 		if b.running.Err() != nil {
 			return b.unreached(ctx, row, o)
 		}
-		s, err := b.callInTurn(ctx, o, to, calls == 0 && b.mayWaitForOthers(to))
+		s, err := b.callInTurn(ctx, row, o, to, calls == 0 && b.mayWaitForOthers(to))
 		if errors.Is(err, errBatchStopped) && cause.Retryable(err) {
 			return b.unreached(ctx, row, o)
 		}
@@ -272,7 +286,10 @@ func (b *batchRun) isSharingAllowance(e *Error) bool {
 }
 
 // callInTurn is callRow once the row may be in flight beside the others.
-func (b *batchRun) callInTurn(ctx context.Context, o order, to recipient, mayPostpone bool) (*state, error) {
+func (b *batchRun) callInTurn(ctx context.Context, row int, o order, to recipient, mayPostpone bool) (*state, error) {
+	if cmp.Or(o.invalid, o.halt, o.record.validate()) != nil || b.isPaid(b.running, row) { // It will not be sent.
+		return b.client.pay(ctx, o)
+	}
 	turn, err := b.turns.await(b.running, o)
 	if err != nil {
 		return nil, errBatchStopped
@@ -303,6 +320,7 @@ func (b *batchRun) callRow(ctx context.Context, o order, to recipient, mayPostpo
 	})
 	defer postpone.Stop()
 
+	o.sent = turn.noteEnding
 	o.maySend = func() error {
 		if !ignoreStop() {
 			return errBatchStopped

@@ -28,7 +28,7 @@ type batchSearch struct {
 	graceEnds func() time.Time
 }
 
-func (p *chainProvider) beginBatchSearch(ctx context.Context, batch []TransferRequest) *batchSearch {
+func (p *chainProvider) beginBatchSearch(ctx context.Context, batch []TransferRequest, isPaid func(ctx context.Context, row int) bool) *batchSearch {
 	ctx, stop := context.WithCancel(httpx.WithPriority(ctx, httpx.Poll))
 	b := &batchSearch{
 		results:   make([]atomic.Pointer[error], len(batch)),
@@ -38,7 +38,7 @@ func (p *chainProvider) beginBatchSearch(ctx context.Context, batch []TransferRe
 	}
 	go func() {
 		defer close(b.done)
-		b.err = b.run(ctx, p, batch)
+		b.err = b.run(ctx, p, batch, isPaid)
 	}()
 	return b
 }
@@ -48,16 +48,12 @@ func (b *batchSearch) end() {
 	<-b.done
 }
 
-func (b *batchSearch) run(ctx context.Context, p *chainProvider, batch []TransferRequest) error {
-	// The rows that are paid are left out, so that a rerun with nothing to do makes no request.
+func (b *batchSearch) run(ctx context.Context, p *chainProvider, batch []TransferRequest, isPaid func(context.Context, int) bool) error {
 	var rows []int
 	var payloads []payload
 	for row, req := range batch {
 		o := p.transferOrder(req)
-		if o.invalid != nil {
-			continue
-		}
-		if stored, err := p.records.loadRow(ctx, ByID, req.Record.SequenceID()); err == nil && stored.Outcome == Succeeded {
+		if o.invalid != nil || isPaid(ctx, row) {
 			continue
 		}
 		rows = append(rows, row)

@@ -1,7 +1,6 @@
 package payonce
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -28,7 +27,7 @@ type batchTurns struct {
 
 	mu         sync.Mutex
 	firstRows  map[string]chan struct{} // by mint; holds a token while a row that may be its first is in flight
-	knownMints map[string]bool          // those that have been paid
+	knownMints map[string]bool          // those for which Knot has accepted a transfer
 	dollars    []*dollarsSent           // in the last 24 hours, oldest first
 	total      decimal.Decimal          // of dollars
 
@@ -66,9 +65,6 @@ type rowTurn struct {
 // await returns once the order may be in flight. Its error says that ctx has ended.
 func (t *batchTurns) await(ctx context.Context, o order) (*rowTurn, error) {
 	turn := &rowTurn{turns: t, mint: o.payload.value(fieldMint)}
-	if !t.isOwed(ctx, o) {
-		return turn, nil
-	}
 	err := turn.awaitFirstRow(ctx)
 	if err == nil {
 		err = turn.awaitRoom(ctx, amount.Parse(o.payload.value(fieldAmount)))
@@ -79,19 +75,7 @@ func (t *batchTurns) await(ctx context.Context, o order) (*rowTurn, error) {
 	return turn, err
 }
 
-// isOwed reports whether a call for the order may send.
-func (t *batchTurns) isOwed(ctx context.Context, o order) bool {
-	if cmp.Or(o.invalid, o.halt, o.record.validate()) != nil {
-		return false
-	}
-	s, err := t.knot.client.peek(ctx, ByID, o.record.SequenceID())
-	if err != nil {
-		return true
-	}
-	return s.outcome != Succeeded && !s.cancelled
-}
-
-// awaitFirstRow lets one row of a token go at a time, until one has been paid.
+// awaitFirstRow lets one row of a token go at a time, until Knot has accepted one.
 func (r *rowTurn) awaitFirstRow(ctx context.Context) error {
 	t := r.turns
 	t.mu.Lock()
@@ -239,13 +223,21 @@ func (r *rowTurn) end(s *state, err error) {
 		}
 		t.add(r.dollars, r.dollars.amount.Mul(decimal.NewFromInt(int64(counted-1))))
 	}
-	if s.outcome == Succeeded && err == nil {
-		t.mu.Lock()
-		t.knownMints[r.mint] = true
-		t.mu.Unlock()
+	r.endFirstRow(s.outcome == Succeeded && err == nil)
+	t.inFlight.Release(r.weight)
+}
+
+// noteEnding lets the token's next row go without waiting for this one's check, as Knot answers only once its transaction has landed.
+func (r *rowTurn) noteEnding(ending Ending) { r.endFirstRow(ending == EndingAccepted) }
+
+func (r *rowTurn) endFirstRow(accepted bool) {
+	if accepted {
+		r.turns.mu.Lock()
+		r.turns.knownMints[r.mint] = true
+		r.turns.mu.Unlock()
 	}
 	if r.isFirst != nil {
 		<-r.isFirst
+		r.isFirst = nil
 	}
-	t.inFlight.Release(r.weight)
 }

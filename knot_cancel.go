@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
 )
 
@@ -18,13 +19,17 @@ import (
 //
 // With SolanaRPC it first proves that no send which the journal has forgotten has paid, or still
 // can. That takes about three minutes, so it is given five even if MaxElapsed is less. With
-// TrustAPI there is no such proof, and nil needs a journal that has lost nothing.
+// TrustAPI there is no such proof: nil needs a journal that has lost nothing, and an API whose errors are true.
 //
 // Any error is an [*Error] that is never NotExecuted or Failed, and is Retryable if waiting can help.
 // It is [ErrConflict] for a record that is paid, or was last tried through another provider or
 // wallet, and [ErrBlocked] for one that is held or still in doubt. The entry also comes beside an error if it can be read.
 func (k *Knot) Cancel(ctx context.Context, req TransferRequest, by, why string) (*Entry, error) {
-	return k.client.cancel(ctx, k.server.transferOrder(req), by, why)
+	o := k.server.transferOrder(req)
+	if k.chain != nil && req.Amount.IsZero() { // It would pass for a request that could never have been sent.
+		o.halt = cause.Invalidf("Amount: it is missing, and the journal lacks the record: give the whole request, so that its payment can be searched for")
+	}
+	return k.client.cancel(ctx, o, by, why)
 }
 
 // keysWatched is how many of a record's next keys Cancel probes. A forgotten call takes a fresh key after each 5xx.
@@ -87,7 +92,11 @@ func (p *chainProvider) holdIfPaid(ctx context.Context, s state, signatures []st
 	if len(payments) == 0 {
 		return finding{}, nil
 	}
-	found := conclude(Unknown, result{}, "it is held, because Knot has kept a payment under its key that no record has: "+payments[0].Signature)
-	found.part = s.chain.withHold(hold{lookAlikes: payments})
+	snapshot, err := p.readAccounts(ctx, s) // The payments cannot be judged without the token's decimals.
+	if snapshot == nil {
+		return finding{}, err
+	}
+	found := holdBy(s, snapshot, payments)
+	found.verdict.event.Why = "it is held, because Knot has kept a payment under its key that no record has: " + payments[0].Signature
 	return found, nil
 }

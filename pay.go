@@ -29,6 +29,8 @@ type order struct {
 	amendment amendment
 	// maySend, if set, is asked last before each send. Its error ends the call.
 	maySend func() error
+	// sent, if set, is told of each attempt that no retry follows at once.
+	sent func(Ending)
 
 	// others are the records that compete with this one for the wallet's funds. The engine sets it.
 	others crowd
@@ -300,6 +302,9 @@ func (p *payment) commitSend(ctx context.Context, a *attempt) error {
 func (p *payment) applyAttempt(ctx context.Context, a *attempt) error {
 	p.record.endSend(a, p.call.retry, p.reply)
 	if p.call.retry.next != stepRetry {
+		if p.order.sent != nil {
+			p.order.sent(a.ending)
+		}
 		return p.record.stuckError(time.Now()) // The evidence check or the release saves it.
 	}
 	return p.record.save(ctx) // Otherwise a crash during the wait would leave needless doubt.

@@ -185,8 +185,9 @@ func payroll(t *testing.T, first int, fault sandbox.Fault) (took time.Duration) 
 }
 
 func TestAPayroll(t *testing.T) {
-	const lastPlace = 19 // The last row is among those that meet a 500.
-	places := []int{0, 9, 18, lastPlace}
+	// The wallet's lookup and the policy's use three requests, so the last three rows can leave only after ten minutes.
+	const firstLatePlace, lastPlace = 17, 19
+	places := []int{0, 9, firstLatePlace - 1, lastPlace}
 	if *full {
 		places = nil
 		for place := range lastPlace + 1 {
@@ -196,7 +197,7 @@ func TestAPayroll(t *testing.T) {
 	for _, tc := range []struct {
 		name  string
 		fault sandbox.Fault
-		// The target is out of reach if the last row needs a proof, since the allowance lets it leave only after ten minutes.
+		// The target is out of reach if one of those rows needs a proof.
 		lastLimit time.Duration
 	}{
 		{"each 500 paid", sandbox.FailAfterPaying, 12 * time.Minute},
@@ -204,16 +205,16 @@ func TestAPayroll(t *testing.T) {
 	} {
 		var slowest, last time.Duration
 		for _, place := range places {
-			if took := payroll(t, place, tc.fault); place == lastPlace {
-				last = took
+			if took := payroll(t, place, tc.fault); place >= firstLatePlace {
+				last = max(last, took)
 			} else {
 				slowest = max(slowest, took)
 			}
 		}
 		figures.Row("300 Knot payouts, %s | %v | 12m", tc.name, slowest)
-		figures.Row("the same, and the last row meets one | %v | 12m", last)
+		figures.Row("the same, and one of the last three rows meets one | %v | 12m", last)
 		if slowest > 12*time.Minute || last > tc.lastLimit {
-			t.Errorf("%s: it took up to %v, and %v with a fault on the last row", tc.name, slowest, last)
+			t.Errorf("%s: it took up to %v, and %v with a fault on one of the last rows", tc.name, slowest, last)
 		}
 	}
 }

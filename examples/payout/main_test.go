@@ -40,7 +40,7 @@ func TestRun(t *testing.T) {
 		"1, key payout-6: accepted (200)",
 		"1, key payout-7: unanswered", "2, key payout-7: accepted (200)",
 		"1, key payout-8: server_error (500)", "2, key payout-8: accepted (200)",
-		"1, key payout-5~2: refused (403)", // The second run sends only this.
+		"1, key payout-5: refused (403)", // The second run sends only this.
 	}
 	if !slices.Equal(attempts, want) {
 		t.Errorf("want the attempts %q, got:\n%s", want, &out)

@@ -321,3 +321,28 @@ func TestWaitSaysThatACancelledTransactionFailed(t *testing.T) {
 		w.wantPaid(0)
 	})
 }
+
+func TestCancelNeedsTheRequestOfARecordThatTheJournalLacks(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.paidAndForgotten(payout("1"))
+		err := w.cancelAt(w.checked(), payonce.TransferRequest{Record: record("1")})
+		wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrInvalid)
+
+		w.box.Knot.Script(sandbox.Refuse)
+		_, _ = w.checked().Transfer(w.Context(), toOwnRecipient("2"))
+		w.must(w.cancelAt(w.checked(), payonce.TransferRequest{Record: record("2")}))
+		w.wantPaid(1)
+	})
+}
+
+func TestAPaymentThatCancelFindsUnderTheKeyHasItsTrueAmount(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.pay(w.checked(), payout("1"))
+		w.loseJournal()
+		wantError(w, w.cancelAt(w.checked(), payout("1")), payonce.Succeeded, notRetryable, payonce.ErrConflict)
+		if entry := w.entry("1"); !entry.Delivered.Equal(dec("25")) || entry.NeedsPerson {
+			w.Errorf("%+v", entry)
+		}
+		w.wantPaid(1)
+	})
+}

@@ -43,7 +43,7 @@ func (ts *Throttles) For(method string) *Throttle {
 
 // A Throttle queues the requests for one method of a server that limits their rate, and does not report
 // what is left, as a Solana node does. It delays no payout until the server has answered 429. Then
-// all requests pause, and resume a few at a time, with payouts first.
+// all requests pause, and resume a few at a time, with payouts first. Polls leave a tenth of a stated limit free.
 type Throttle struct {
 	stated *atomic.Int64
 
@@ -55,6 +55,11 @@ type Throttle struct {
 	run, lastRun int
 	pause        time.Duration // the last one; zero until there has been a 429
 	pausedUntil  time.Time
+
+	// A burst is the replies that have come within one pause's length.
+	burst       int
+	burstBegan  time.Time
+	pollsResume time.Time
 }
 
 // A throttled is a request in a throttle's queue.
@@ -129,6 +134,9 @@ func (t *Throttle) admit(r *throttled, now time.Time) (delay time.Duration, paus
 	if r.priority == Poll {
 		// Retry-After is rounded up to a second. Waiting that much longer lets other processes' payouts go first, too.
 		resumes = resumes.Add(min(t.pause/5, time.Second))
+		if t.pollsResume.After(resumes) {
+			resumes = t.pollsResume
+		}
 	}
 	// A reply that is slow, or never comes, must not stop the queue.
 	patience := t.lastSent.Add(firstReplyWait).Sub(now)
@@ -172,10 +180,26 @@ func (t *Throttle) Done(x *Exchange) {
 	switch {
 	case x.Status != http.StatusTooManyRequests:
 		t.run++
+		t.leaveRoomForPayouts(now)
 	case now.Before(t.pausedUntil): // It left before the pause began.
 	default:
 		t.lastRun, t.run = t.run, 0
 		t.pause = min(max(retryAfter(x.Response, now), shortestPause), rateWindow)
 		t.pausedUntil = now.Add(t.pause)
+	}
+}
+
+// leaveRoomForPayouts pauses the polls just before they would use up a stated limit. The caller holds t.mu.
+func (t *Throttle) leaveRoomForPayouts(now time.Time) {
+	stated := int(t.stated.Load())
+	if stated == 0 || t.pause == 0 {
+		return
+	}
+	if now.Sub(t.burstBegan) > t.pause {
+		t.burst = 0
+		t.burstBegan = now
+	}
+	if t.burst++; t.burst+t.inFlight >= stated-max(1, stated/10) {
+		t.pollsResume = now.Add(t.pause)
 	}
 }

@@ -138,7 +138,7 @@ var rules = []rule{
 	},
 	{
 		"the search comes before the funds check", brokenPromise, "rollbacks,lowFunds",
-		"knot_chain.go", "\tlookAlikes, err := p.findLookAlikes(", checkFundsFirst,
+		"knot_chain.go", "\tlookAlikes, snapshot, err := p.findLookAlikes(", checkFundsFirst,
 	},
 	{
 		"the funds must cover Knot's fee", paidShort, "lowFunds,sameAmounts",
@@ -331,9 +331,9 @@ const rememberOwners = `
 
 const checkFundsFirst = `
 	if _, err := snapshot.CheckFunds(snapshot.Funds(), chaincheck.Rent{}); err != nil {
-		return nil, finding{}, err
+		return nil, finding{searched: true}, err
 	}
-	lookAlikes, err := p.findLookAlikes(`
+	lookAlikes, snapshot, err := p.findLookAlikes(`
 
 var caught = regexp.MustCompile(`seed (\d+): (paid \w+|misreported|unsettled)`)
 
