@@ -30,6 +30,10 @@ type Entry struct {
 	Operation string
 	Payload   []Field
 
+	// These are what a transfer or a transaction asks for, as in Payload. They are empty for any other operation.
+	Recipient, Asset string
+	Amount           decimal.Decimal
+
 	Key         string          // of the last send
 	Reference   string          // a signature, a transaction's id or a new position's
 	ExplorerURL string          // shows the Reference. Only Outcome says whether that paid
@@ -201,6 +205,12 @@ func (s *state) entry(row Row) *Entry {
 		Created:     row.Created,
 		Updated:     row.Updated,
 		History:     s.history,
+	}
+	if asked, isPayment := s.spend(); isPayment {
+		// A spend drops letter case, so the texts are the payload's own.
+		e.Recipient = cmp.Or(s.payload.value(fieldTo), s.payload.value(fieldDestination))
+		e.Asset = cmp.Or(s.payload.value(fieldMint), s.payload.value(fieldAsset))
+		e.Amount = asked.amount
 	}
 	s.describe(e)
 	problem := s.problem()

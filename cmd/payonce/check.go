@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/providers"
 )
 
@@ -30,8 +31,9 @@ To prove that nothing was paid takes minutes. It is safe to stop: the next
 check goes on from there. --all skips, and counts, other wallets' records and
 those for which no credentials are set; it then exits with 5.
 
-Finrock can change its answer, so a Finrock record is read again even if it is
-settled, if it is named or --outcome selects it.
+A settled record is checked too if it is named, or if --outcome selects it:
+Finrock can change its answer, and the chain can have a payment of a NotExecuted
+transfer that the journal has forgotten.
 
 ` + envHelp,
 		Example: `  export PAYONCE_KNOT_TOKEN_FILE=/run/secrets/knot PAYONCE_SOLANA_RPC_FILE=/run/secrets/rpc
@@ -129,7 +131,15 @@ func (c *clients) check(ctx context.Context, by client, e *payonce.Entry) findin
 }
 
 // mayChange reports whether a check can change a record. Any other has nothing to ask, and no need of credentials.
-func mayChange(e *payonce.Entry) bool { return !settled(e) || e.Provider == providers.Finrock }
+func mayChange(e *payonce.Entry) bool {
+	mayBeForgotten := e.Outcome == payonce.NotExecuted && !e.Cancelled && isSearchable(e)
+	return !settled(e) || e.Provider == providers.Finrock || mayBeForgotten
+}
+
+// isSearchable reports whether the chain can show a payment of the record that the journal has forgotten.
+func isSearchable(e *payonce.Entry) bool {
+	return e.Mode == providers.ModeChain && e.Operation == knot.OpTransfer
+}
 
 func (c *clients) checkOne(ctx context.Context, typed string) error {
 	entry, err := find(ctx, c.journal, typed)
@@ -145,7 +155,7 @@ func (c *clients) checkOne(ctx context.Context, typed string) error {
 			p := c.startProgress("Checking")
 			f = c.check(ctx, by, entry)
 			p.stop()
-		case missing && settled(entry) && entry.Outcome != payonce.Failed:
+		case missing && entry.Provider == providers.Finrock && settled(entry) && entry.Outcome != payonce.Failed:
 			c.warn("Finrock was not asked: " + err.Error())
 		default:
 			return err

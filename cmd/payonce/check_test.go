@@ -136,7 +136,7 @@ func TestCheckReadsAFinalFinrockRecordAgain(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.submit("1", sandbox.EndFailed)
 		time.Sleep(time.Minute)
-		d.run(exitOK, "check", "payout-1").stdout.has("Outcome Failed", "before a refund: payonce check payout-1")
+		d.run(exitOK, "check", "payout-1").stdout.has("Outcome Failed", "before a refund: payonce cancel --why TEXT payout-1")
 		id := d.wantOutcome("1", payonce.Failed).Reference
 		d.box.Finrock.SetStatus(id, "Success")
 

@@ -85,7 +85,7 @@ func (c *clients) of(e *payonce.Entry) (found client, err error) {
 	return found, nil
 }
 
-func (c *clients) knot(mode string) (walletReader, error) {
+func (c *clients) knot(mode string) (*payonce.Knot, error) {
 	cfg := payonce.KnotConfig{
 		BaseURL: text.Trim(c.env(envKnotURL)), Journal: c.journal,
 		Retry: c.retryPolicy(), HTTPTransport: c.transport,
@@ -98,7 +98,7 @@ func (c *clients) knot(mode string) (walletReader, error) {
 	} else {
 		cfg.TrustAPI = true
 		cfg.Wallet = c.env(envKnotWallet)
-		cfg.BaseURL = cmp.Or(cfg.BaseURL, knot.URL) // The command never sends money, so this default is safe.
+		cfg.BaseURL = cmp.Or(cfg.BaseURL, knot.URL) // The command never pays in this mode, so this default is safe.
 	}
 	if err := cmp.Or(tokenErr, nodeErr, sinceErr); err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (c *clients) knot(mode string) (walletReader, error) {
 	return made, variableError(err, knotVariables)
 }
 
-func (c *clients) finrock() (client, error) {
+func (c *clients) finrock() (*payonce.Finrock, error) {
 	cfg := payonce.FinrockConfig{
 		BaseURL: text.Trim(c.env(envFinrockURL)), Wallet: c.env(envFinrockWallet), AuthScheme: c.env(envFinrockAuthScheme),
 		Journal: c.journal, Retry: c.retryPolicy(), HTTPTransport: c.transport,

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/payonce/payonce"
-	"github.com/payonce/payonce/internal/text"
 )
 
 func (a *app) closeCommand() *cobra.Command {
@@ -18,15 +16,15 @@ func (a *app) closeCommand() *cobra.Command {
 		Use:   "close RECORD --why TEXT",
 		Short: "Take a settled record that has been dealt with off the --needs-person list",
 		Long: `Take a settled record that has been dealt with off the --needs-person list: for
-example, one that Failed and is no longer owed, or a short payment whose rest
-was paid. The journal keeps who closed it, and why. A new problem puts it back
-on the list.
+example, a short payment whose rest was paid. The journal keeps who closed it,
+and why. A new problem puts it back on the list.
 
-The outcome stays, and no job is cancelled. An Unknown or Pending record is
-refused. Only the journal is used, so no credentials are needed.`,
+The outcome stays, and an unpaid record can still be paid: to prevent that, use
+payonce cancel. An Unknown or Pending record is refused. Only the journal is
+used, so no credentials are needed.`,
 		Example: `  payonce close payout-8472 --why 'the rest was paid as payout-8519'`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if text.Trim(why) == "" || strings.HasPrefix(why, "--") {
+			if lacksValue(why) {
 				return errors.New("--why needs a text: say what was done about the record")
 			}
 			return oneRecord(cmd, args)
@@ -45,8 +43,8 @@ refused. Only the journal is used, so no credentials are needed.`,
 			return err
 		}
 		shown := a.show(after)
-		if err == nil && after.Outcome == payonce.NotExecuted {
-			a.warn(after.Record.SequenceID() + " is still NotExecuted: any queued job will pay this record")
+		if err == nil && isStillPayable(after) {
+			a.warn(after.Record.SequenceID() + " can still be paid, as by a queued job: before a refund, run payonce cancel")
 		}
 		return cmp.Or(err, shown)
 	})

@@ -24,7 +24,9 @@ func TestCloseClearsTheAlertUntilThereIsNewTrouble(t *testing.T) {
 		d.run(exitOK, "close", "payout-1", "--why", "refunded", "--by", "on-call").stdout.has("Outcome Failed", "closed by on-call Failed refunded")
 		out := d.run(exitOK, "close", "payout-3", "--why", "cancelled", "--json")
 		out.stdout.has(`"needs_person":false,"closed":true`)
-		out.stderr.has("any queued job will pay")
+		out.stderr.has("can still be paid", "payonce cancel")
+		d.run(exitOK, "list", "--all").stdout.has("closed, but it can still be paid until payonce cancel")
+		d.run(exitOK, "show", "payout-1").stdout.has("a call can still pay it", "payonce cancel --why TEXT payout-1")
 		d.run(exitOK, "list", "--needs-person").stdout.is("")
 		d.wantPayments(0)
 

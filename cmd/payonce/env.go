@@ -65,6 +65,11 @@ func (env environment) journalSince() (time.Time, error) {
 	return since, nil
 }
 
+// hasSecret reports whether a secret is given, in its variable or as a file.
+func (env environment) hasSecret(name string) bool {
+	return text.Trim(env(name)+env(name+"_FILE")) != ""
+}
+
 // required returns a secret that must be set.
 func (env environment) required(name string) (string, error) {
 	value, err := env.secret(name)

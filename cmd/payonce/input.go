@@ -31,6 +31,9 @@ func oneRecord(_ *cobra.Command, args []string) error {
 	return nil
 }
 
+// lacksValue reports whether a flag's text is blank, or is the next flag.
+func lacksValue(typed string) bool { return text.Trim(typed) == "" || strings.HasPrefix(typed, "--") }
+
 // A duration is a flag that takes a length of time. It also accepts days and weeks, and is never negative.
 type duration time.Duration
 

@@ -85,7 +85,8 @@ func find(ctx context.Context, j journal, typed string) (*payonce.Entry, error) 
 		return entry, err
 	}
 	return nil, exitf(exitNotFound, "no record has the id or reference %q in the %v. "+
-		"An id is the kind and the row's id, such as payout-8472; one that is not here was never sent through this journal", hidePassword(typed), j)
+		"An id is the kind and the row's id, such as payout-8472. That the journal lacks a record does not show that it is unpaid: "+
+		"before a refund, run payonce cancel", hidePassword(typed), j)
 }
 
 // isNotFound reports whether a lookup found nothing, or was given a name that no record can have.
@@ -96,3 +97,10 @@ func isNotFound(err error) bool {
 var unsettled = []payonce.Outcome{payonce.Unknown, payonce.Pending}
 
 func settled(e *payonce.Entry) bool { return !slices.Contains(unsettled, e.Outcome) }
+
+func unpaid(e *payonce.Entry) bool {
+	return e.Outcome == payonce.NotExecuted || e.Outcome == payonce.Failed
+}
+
+// isStillPayable reports whether a record is unpaid by the journal, and a job or a re-issue could pay it.
+func isStillPayable(e *payonce.Entry) bool { return unpaid(e) && !e.Cancelled }

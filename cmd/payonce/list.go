@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,8 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List records, oldest first; by default the unsettled ones",
 		Long: `List records, oldest first; by default the unsettled ones, Unknown and Pending.
 
-Only the journal is read, so no credentials are needed.`,
+It lists what the journal has, and needs no credentials. A journal that was
+restored can lack a payment.`,
 		Example: `  payonce list
   payonce list --outcome not-executed,unknown --older-than 2d
   payonce list --needs-person --json | jq -r .record`,
@@ -74,9 +76,9 @@ func (a *app) list(ctx context.Context, j journal, filter payonce.Filter, needsP
 	case unreadable > 0:
 		return exitf(exitFailed, "the list is not complete")
 	case rows == 0 && len(filter.Outcomes) > 0:
-		a.warn("no records match; --all lists every outcome, and --needs-person the refused and failed records too")
+		a.warn("no records match in the journal; --all lists every outcome, and --needs-person the refused and failed records too")
 	case rows == 0:
-		a.warn("no records match")
+		a.warn("no records match in the journal")
 	}
 	return nil
 }
@@ -90,10 +92,16 @@ func detail(e *payonce.Entry) string {
 	switch {
 	case e.Held:
 		return "a worker holds it"
-	case e.Closed:
-		return "closed: " + e.Note
 	case e.NeedsPerson:
 		return "needs a person: " + e.Note
+	case e.Cancelled:
+		return "cancelled: it will never be paid"
+	case e.Closed && isStillPayable(e):
+		return "closed, but it can still be paid until payonce cancel is run"
+	case e.Closed:
+		return "closed: " + e.Note
+	case e.Outcome == payonce.NotExecuted:
+		return strings.TrimSuffix("the journal has no payment for it: "+e.Note, ": ")
 	}
 	return cmp.Or(e.Note, e.Reference)
 }

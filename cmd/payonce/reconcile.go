@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,6 @@ import (
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/providers"
-	"github.com/payonce/payonce/internal/text"
 )
 
 func (a *app) reconcileCommand() *cobra.Command {
@@ -47,7 +45,7 @@ pairs. --resolve marks those records as paid, after one confirmation. Without
 				return errors.New("pass --since, with a date such as 2027-03-01 or a length of time such as 2d")
 			case !resolve && (yes || flags.Changed("by") || flags.Changed("why")):
 				return errors.New("--why, --by and --yes go with --resolve")
-			case resolve && (text.Trim(why) == "" || strings.HasPrefix(why, "--")):
+			case resolve && lacksValue(why):
 				return errors.New("--why needs a text: say why the journal lacks these payments")
 			}
 			return nil

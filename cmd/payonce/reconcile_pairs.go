@@ -34,13 +34,7 @@ type group struct {
 type terms struct{ to, mint, amount string }
 
 func termsOf(e *payonce.Entry) terms {
-	value := func(name string) string {
-		if i := slices.IndexFunc(e.Payload, func(f payonce.Field) bool { return f.Name == name }); i >= 0 {
-			return e.Payload[i].Value
-		}
-		return ""
-	}
-	return terms{to: value("To"), mint: value("Mint"), amount: value("Amount")}
+	return terms{to: e.Recipient, mint: e.Asset, amount: e.Amount.String()}
 }
 
 // listHeld returns a wallet's held records, oldest first. An entry's look-alikes are

@@ -105,7 +105,7 @@ func (r *report) describe(w io.Writer) error {
 	case len(r.pairs) > 0:
 		row("Next:", "check the pairs, and settle them with --resolve --why TEXT. See "+runbookURL)
 	default:
-		row("Next:", "find out whose these payments are. See "+runbookURL)
+		row("Next:", "find out whose these payments are. payonce import gives one its record. See "+runbookURL)
 	}
 	_ = table.Flush()
 	_, err := io.WriteString(w, page.String())

@@ -189,7 +189,7 @@ func TestSince(t *testing.T) {
 			},
 			"2000-01-01T00:00:00Z": {"36h", "1.5 days", "1d 12h ago", "Yesterday"},
 			"2000-01-02T00:00:00Z": {"today"},
-			"0001-01-01T00:00:00Z": {"all"},
+			"": {"all"},
 		} {
 			for _, typed := range spellings {
 				var got start

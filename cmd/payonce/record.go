@@ -37,8 +37,10 @@ type record struct {
 	Held        bool              `json:"held"`
 	NeedsPerson bool              `json:"needs_person"`
 	Closed      bool              `json:"closed"`
+	Cancelled   bool              `json:"cancelled"`
 	Note        string            `json:"note"`
 	Advice      string            `json:"advice"`
+	PaidAt      string            `json:"paid_at"`
 	Created     time.Time         `json:"created"`
 	Updated     time.Time         `json:"updated"`
 	History     []event           `json:"history"`
@@ -50,9 +52,6 @@ type lookAlike struct {
 }
 
 func lookAlikeOf(l payonce.LookAlike) lookAlike {
-	if l.Time.IsZero() {
-		return lookAlike{Signature: l.Signature}
-	}
 	return lookAlike{Signature: l.Signature, Time: timestamp(l.Time)}
 }
 
@@ -67,6 +66,7 @@ type event struct {
 	Repeats    int             `json:"repeats"`
 	Unverified bool            `json:"unverified"`
 	Closed     bool            `json:"closed"`
+	Cancelled  bool            `json:"cancelled"`
 	Omitted    int             `json:"omitted"`
 }
 
@@ -80,14 +80,14 @@ func recordOf(e *payonce.Entry) record {
 		Key: e.Key, Reference: e.Reference, ExplorerURL: e.ExplorerURL, Delivered: figure(e.Delivered),
 		Fee: figure(e.Fee), NetworkCost: figure(e.NetworkCost), LookAlikes: convert(e.LookAlikes, lookAlikeOf),
 		Status: e.Status, Hash: e.Hash, NetworkFee: figure(e.NetworkFee),
-		Held: e.Held, NeedsPerson: e.NeedsPerson, Closed: e.Closed, Note: e.Note, Advice: e.Advice,
-		Created: e.Created.UTC(), Updated: e.Updated.UTC(), History: []event{},
+		Held: e.Held, NeedsPerson: e.NeedsPerson, Closed: e.Closed, Cancelled: e.Cancelled, Note: e.Note, Advice: e.Advice,
+		PaidAt: timestamp(e.PaidAt), Created: e.Created.UTC(), Updated: e.Updated.UTC(), History: []event{},
 	}
 	for _, f := range e.Payload {
 		r.Payload[strings.ToLower(wordBreak.ReplaceAllString(f.Name, "${1}_$2"))] = f.Value
 	}
 	for _, h := range e.History {
-		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why, h.Repeats, h.Unverified, h.Closed, h.Omitted})
+		r.History = append(r.History, event{h.Time.UTC(), h.Key, h.Ending, h.HTTPStatus, h.Outcome, h.By, h.Why, h.Repeats, h.Unverified, h.Closed, h.Cancelled, h.Omitted})
 	}
 	return r
 }

@@ -1,26 +1,23 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os/user"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/providers"
-	"github.com/payonce/payonce/internal/text"
 )
 
 func (a *app) resolveCommand() *cobra.Command {
 	var (
-		resolution  payonce.Resolution
-		unpaid, yes bool
-		timeout     = defaultTimeout
+		resolution   payonce.Resolution
+		notPaid, yes bool
+		timeout      = defaultTimeout
 	)
 	cmd := a.onJournal(&cobra.Command{
 		Use:   "resolve RECORD (--paid REFERENCE | --unpaid) --why TEXT",
@@ -38,11 +35,11 @@ See ` + runbookURL + `
   payonce resolve payout-8472 --unpaid --why 'not in the statement of 3 March' --yes`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch paid := cmd.Flags().Changed("paid"); {
-			case paid == unpaid:
+			case paid == notPaid:
 				return errors.New("pass either --paid REFERENCE or --unpaid")
-			case paid && (text.Trim(resolution.Reference) == "" || strings.HasPrefix(resolution.Reference, "--")):
+			case paid && lacksValue(resolution.Reference):
 				return errors.New("--paid needs the signature or transaction id that paid")
-			case text.Trim(resolution.Why) == "" || strings.HasPrefix(resolution.Why, "--"):
+			case lacksValue(resolution.Why):
 				return errors.New("--why needs a text: give your evidence")
 			case timeout == 0:
 				return errors.New("--timeout must be more than 0")
@@ -51,7 +48,7 @@ See ` + runbookURL + `
 		},
 	}, func(ctx context.Context, j journal, args []string) (err error) {
 		resolution.Outcome = payonce.Succeeded
-		if unpaid {
+		if notPaid {
 			resolution.Outcome = payonce.NotExecuted
 		}
 		if resolution.By, err = operatorName(resolution.By); err != nil {
@@ -60,24 +57,12 @@ See ` + runbookURL + `
 		return a.newClients(j, timeout).resolve(ctx, args[0], resolution, yes)
 	})
 	cmd.Flags().StringVar(&resolution.Reference, "paid", "", "it was paid, by this `reference`: a signature, its explorer link, a position's id, or the provider's id of the payment")
-	cmd.Flags().BoolVar(&unpaid, "unpaid", false, "it was not paid, and may be paid now")
+	cmd.Flags().BoolVar(&notPaid, "unpaid", false, "it was not paid, and may be paid now")
 	cmd.Flags().StringVar(&resolution.Why, "why", "", "the `text` of your reason (required)")
 	cmd.Flags().StringVar(&resolution.By, "by", "", "your `name` (default: your user on this machine)")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for confirmation")
 	cmd.Flags().Var(&timeout, "timeout", "how long to spend on the check")
 	return cmd
-}
-
-// operatorName returns the name given with --by, or else that of the user.
-func operatorName(by string) (string, error) {
-	if text.Trim(by) != "" {
-		return by, nil
-	}
-	me, err := user.Current()
-	if err != nil {
-		return "", exitf(exitUsage, "pass --by, as your user has no name: %w", err)
-	}
-	return me.Username, nil
 }
 
 func (c *clients) resolve(ctx context.Context, typed string, resolution payonce.Resolution, yes bool) error {
@@ -86,7 +71,7 @@ func (c *clients) resolve(ctx context.Context, typed string, resolution payonce.
 		return err
 	}
 	id := entry.Record.SequenceID()
-	if resolution.Reference, err = paidReference(entry, resolution.Reference); err != nil {
+	if resolution.Reference, err = paidReference(entry.Provider, resolution.Reference); err != nil {
 		return err
 	}
 	if settled(entry) { // It would be refused, so do not ask for confirmation.
@@ -122,11 +107,11 @@ func (c *clients) resolve(ctx context.Context, typed string, resolution payonce.
 
 // paidReference returns the reference in --paid. One that cannot be looked up is
 // accepted unverified, so a wrong link must be refused here.
-func paidReference(e *payonce.Entry, typed string) (string, error) {
+func paidReference(provider, typed string) (string, error) {
 	switch reference, linked := referenceIn(typed); {
-	case e.Provider == providers.Finrock && (linked || strings.Contains(reference, "://")):
+	case provider == providers.Finrock && (linked || strings.Contains(reference, "://")):
 		return "", exitf(exitUsage, "--paid: give Finrock's id of the transaction, not a link: an explorer shows the chain's hash")
-	case e.Provider == providers.HTTP && (linked || strings.Contains(reference, "://")):
+	case provider == providers.HTTP && (linked || strings.Contains(reference, "://")):
 		return "", exitf(exitUsage, "--paid: give the API's id of the payment, not a link")
 	case strings.Contains(reference, "://"):
 		return "", exitf(exitUsage, "--paid: the link is not a transaction's, as it has no /tx/SIGNATURE")
@@ -156,35 +141,4 @@ func (a *app) confirm(ctx context.Context, e *payonce.Entry, resolution payonce.
 		effect += " The record is held: it claims that payment, which then holds no other record. If the payment was another record's, that record is paid again."
 	}
 	return a.ask(ctx, effect, "Resolve it, as "+resolution.By+"?")
-}
-
-// ask states an effect, and asks a question. Only a yes typed at a terminal counts.
-func (a *app) ask(ctx context.Context, effect, question string) error {
-	fmt.Fprintf(a.stderr, "\n%s\n", escape(effect))
-	if !a.stdinIsTerminal {
-		return exitf(exitRefused, "nothing was changed: there is no terminal to ask at, and --yes was not passed")
-	}
-
-	fmt.Fprintf(a.stderr, "%s [y/N] ", escape(question))
-	answer := make(chan string, 1)
-	go func() { // A read of stdin cannot be cancelled.
-		line, err := bufio.NewReader(a.stdin).ReadString('\n')
-		if err != nil {
-			line = ""
-		}
-		answer <- line
-	}()
-	var line string
-	select {
-	case line = <-answer:
-	case <-ctx.Done():
-	}
-	switch strings.ToLower(text.Trim(line)) {
-	case "y", "yes":
-		return nil
-	}
-	if line == "" { // Nobody pressed Enter, so the prompt's line is still open.
-		fmt.Fprintln(a.stderr)
-	}
-	return exitf(exitRefused, "nothing was changed")
 }

@@ -20,11 +20,14 @@ const runbookURL = "https://github.com/payonce/payonce/blob/main/docs/runb
 func (a *app) showCommand() *cobra.Command {
 	return a.onJournal(&cobra.Command{
 		Use:   "show RECORD",
-		Short: "Show a record: its outcome, payload and attempts, and what to do next",
+		Short: "Show what the journal has of a record: its outcome, attempts and next step",
 		Long: `Show a record: its outcome, payload and attempts, and what to do next.
 
 RECORD is a sequence id, a signature, a Solana explorer's link or a Finrock
-transaction's id. Only the journal is read, so no credentials are needed.`,
+transaction's id.
+
+It shows what the journal has, and needs no credentials. A journal that was
+restored can lack a payment, so refund only after payonce cancel.`,
 		Example: `  payonce show payout-8472
   payonce show 'https://solscan.io/tx/SIGNATURE'
   payonce show payout-8472 --json | jq -r .outcome`,
@@ -58,7 +61,7 @@ func describe(w io.Writer, e *payonce.Entry) error {
 		}
 	}
 	field("Record", e.Record.SequenceID())
-	field("Outcome", e.Outcome.String())
+	field("Outcome", outcomeOf(e))
 	field("Status", string(e.Status))
 	field("Note", e.Note)
 	field("Provider", e.Provider+" at "+e.Host)
@@ -78,6 +81,7 @@ func describe(w io.Writer, e *payonce.Entry) error {
 	field("Hash", e.Hash)
 	field("Reference", e.Reference)
 	field("Explorer", e.ExplorerURL)
+	field("Paid at", timestamp(e.PaidAt))
 	field("Created", timestamp(e.Created))
 	field("Updated", timestamp(e.Updated))
 
@@ -117,13 +121,29 @@ func describe(w io.Writer, e *payonce.Entry) error {
 	return outputError(err)
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+// timestamp returns "" for a time that is not known.
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// outcomeOf returns a record's outcome, and says if it was cancelled.
+func outcomeOf(e *payonce.Entry) string {
+	if e.Cancelled {
+		return e.Outcome.String() + " (cancelled)"
+	}
+	return e.Outcome.String()
+}
 
 // eventSummary returns the EVENT column of the history.
 func eventSummary(h payonce.Event) string {
 	switch {
 	case h.Closed:
 		return "closed by " + h.By
+	case h.Cancelled:
+		return "cancelled by " + h.By
 	case h.Unverified:
 		return "resolved by " + h.By + ", unverified"
 	case h.By != "":
@@ -144,9 +164,11 @@ func eventSummary(h payonce.Event) string {
 // nextCommand returns the line that follows the entry's advice: what to run or read next.
 func nextCommand(e *payonce.Entry) string {
 	switch id := e.Record.SequenceID(); {
-	case e.Outcome == payonce.Failed && !e.Held && !e.Closed:
-		return "Finrock may still pay it, so before a refund: payonce check " + shellArgument(id)
-	case settled(e) || e.Held:
+	case e.Held:
+		return ""
+	case isStillPayable(e):
+		return "To make sure that it is never paid, as before a refund: payonce cancel --why TEXT " + shellArgument(id)
+	case settled(e):
 		return ""
 	case e.NeedsPerson:
 		return "See " + runbookURL

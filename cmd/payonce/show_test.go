@@ -44,9 +44,9 @@ func TestJSONFieldsAreStable(t *testing.T) {
 			`"provider":"Knot","host":"api.useknot.xyz","mode":"TrustAPI","cluster":"","wallet":"` + e.Wallet + `","operation":"transfer",` +
 			`"payload":{"amount":"2.01","mint":"` + sandbox.USDC + `","to":"` + payout("1").To + `"},` +
 			`"key":"payout-1","reference":"","explorer_url":"","delivered":"","fee":"","network_cost":"",` +
-			`"status":"","hash":"","network_fee":"","look_alikes":[],"held":false,"needs_person":false,"closed":false,` +
-			`"note":"` + e.Note + `","advice":"` + e.Advice + `","created":"2000-01-01T00:00:00Z","updated":"2000-01-01T00:00:00Z",` +
-			`"history":[{"time":"2000-01-01T00:00:00Z","key":"payout-1","ending":"unanswered","http_status":0,"outcome":"Unknown","by":"","why":"` + e.History[0].Why + `","repeats":0,"unverified":false,"closed":false,"omitted":0}]}` + "\n")
+			`"status":"","hash":"","network_fee":"","look_alikes":[],"held":false,"needs_person":false,"closed":false,"cancelled":false,` +
+			`"note":"` + e.Note + `","advice":"` + e.Advice + `","paid_at":"","created":"2000-01-01T00:00:00Z","updated":"2000-01-01T00:00:00Z",` +
+			`"history":[{"time":"2000-01-01T00:00:00Z","key":"payout-1","ending":"unanswered","http_status":0,"outcome":"Unknown","by":"","why":"` + e.History[0].Why + `","repeats":0,"unverified":false,"closed":false,"cancelled":false,"omitted":0}]}` + "\n")
 	})
 	payload := recordOf(&payonce.Entry{Payload: []payonce.Field{{Name: "PositionID", Value: "a"}, {Name: "AmountX", Value: "b"}}}).Payload
 	if payload["position_id"] != "a" || payload["amount_x"] != "b" {
