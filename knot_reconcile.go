@@ -1,6 +1,7 @@
 package payonce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -74,11 +75,20 @@ type Movement struct {
 // whole journal. MaxElapsed limits each call to the node, and only ctx limits the whole.
 // A difference is in the result, and is no error.
 func (k *Knot) Reconcile(ctx context.Context, since time.Time) (*Reconciliation, error) {
+	return k.ReconcilePeriod(ctx, since, time.Time{})
+}
+
+// ReconcilePeriod is [Knot.Reconcile] for a period that has ended. It covers the payments at or after since and
+// before until, to the second, so that one period's Closing is the next one's Opening. A zero until means now.
+//
+// It still reads every transaction up to now, as only today's balances can prove the history complete.
+// It fails if the node's newest final block is from before until.
+func (k *Knot) ReconcilePeriod(ctx context.Context, since, until time.Time) (*Reconciliation, error) {
 	chain, err := k.requireChain("Reconcile")
 	if err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	result, err := chain.reconcile(ctx, since)
+	result, err := chain.reconcile(ctx, since, until)
 	if err != nil {
 		return nil, fmt.Errorf("payonce: reconcile: %w", err)
 	}
@@ -90,6 +100,7 @@ type reconciler struct {
 	*chainProvider
 	statement *chaincheck.Statement
 	since     time.Time
+	until     time.Time // zero for now
 	payer     account
 	owner     *knot.Token // names the wallet in entries of TrustAPI
 
@@ -98,21 +109,24 @@ type reconciler struct {
 	settled   []chaincheck.Settled // the same records, as package chaincheck takes them
 }
 
-func (p *chainProvider) reconcile(ctx context.Context, since time.Time) (*Reconciliation, error) {
+func (p *chainProvider) reconcile(ctx context.Context, since, until time.Time) (*Reconciliation, error) {
 	if since.After(time.Now().Add(maxJournalSinceAhead)) {
 		return nil, cause.Invalidf("since %s: it is in the future", since.Format(time.RFC3339))
+	}
+	if !until.IsZero() && !until.After(since) {
+		return nil, cause.Invalidf("until %s: it is not after since", until.Format(time.RFC3339))
 	}
 	token, err := p.token(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &reconciler{chainProvider: p, since: since, owner: p.ownerOfToken(token)}
+	r := &reconciler{chainProvider: p, since: since, until: until, owner: p.ownerOfToken(token)}
 	if r.payer, err = p.awaitAccount(ctx, token); err != nil {
 		return nil, err
 	}
 	ctx = httpx.WithPriority(ctx, httpx.Poll) // Payouts go first on a node that limits its rate.
 	// The chain is read first. A record is journalled before it is sent, so the journal then has every payment's record.
-	if r.statement, err = p.chain.ReadStatement(ctx, p.poller, r.payer.wallet, since); err != nil {
+	if r.statement, err = p.chain.ReadStatement(ctx, p.poller, r.payer.wallet, since, until); err != nil {
 		return nil, err
 	}
 	for row, err := range p.records.journal.List(ctx, Filter{Outcomes: []Outcome{Unknown, Pending, Succeeded}}) {
@@ -175,7 +189,7 @@ func (r *reconciler) addRecord(row Row) error {
 	case mayHaveSpentUnsigned(s):
 		s.history = nil
 		r.unsigned = append(r.unsigned, s)
-	case s.outcome == Succeeded && mayBePaidSince(s, r.since):
+	case s.outcome == Succeeded && mayBePaidSince(s, r.since) && mayBePaidBefore(s, r.until):
 		if isTransfer && !knot.IsUnlisted(s.payload.value(fieldMint)) {
 			r.statement.Include(s.payload.value(fieldMint))
 		}
@@ -228,6 +242,12 @@ func mayBePaidSince(s state, since time.Time) bool {
 		return !s.lastSent.IsZero() && !s.lastSent.Before(since)
 	}
 	return !success.Time.Before(since)
+}
+
+// mayBePaidBefore reports whether a Succeeded record's payment may be from before until, which is zero for now.
+func mayBePaidBefore(s state, until time.Time) bool {
+	earliest := cmp.Or(s.paidAt, s.firstSent, successOf(s).Time)
+	return until.IsZero() || earliest.Before(until)
 }
 
 // claimUnsigned gives a record that has no signature what it is likely to have spent.

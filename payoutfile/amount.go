@@ -14,9 +14,6 @@ import (
 	"github.com/payonce/payonce/internal/text"
 )
 
-// textMark, before a cell, makes a spreadsheet keep it as text. A report puts it before some amounts.
-const textMark = "'"
-
 // maxNumber is the length of the longest cell that is read as a number, in bytes.
 const maxNumber = 100
 
@@ -35,7 +32,7 @@ var groupedBefore = map[string]*regexp.Regexp{
 
 // readNumber returns the number in a cell. It takes the mark in 1,000 and in 1.000 as a decimal mark.
 func readNumber(cell string) (number, bool) {
-	cell = strings.TrimPrefix(cell, textMark)
+	cell = strings.TrimPrefix(cell, text.Mark) // A report puts it before some amounts.
 	if len(cell) > maxNumber {
 		return number{}, false
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -53,11 +52,11 @@ func (f *File) WriteReport(w io.Writer, result func(Row) Result) error {
 	r := f.newReport()
 	out := csv.NewWriter(w)
 	out.Comma = r.separator
-	if err := out.Write(keepAsText(r.header())); err != nil {
+	if err := out.Write(text.KeepAsText(r.header())); err != nil {
 		return err
 	}
 	for _, row := range f.Rows {
-		if err := out.Write(keepAsText(r.line(row, result(row)))); err != nil {
+		if err := out.Write(text.KeepAsText(r.line(row, result(row)))); err != nil {
 			return err
 		}
 	}
@@ -141,7 +140,7 @@ func (r report) amountCell(typed string) string {
 	n, _ := readNumber(typed)
 	switch short := n.shortest(); {
 	case !r.lastingMarks.explain(short), isRoundedBySpreadsheets(short):
-		return textMark + n.unambiguous().String()
+		return text.Mark + n.unambiguous().String()
 	case len(n.fraction) == 3:
 		// A spreadsheet that is set to the other decimal mark saves even 0,125 as 125.
 		return n.unambiguous().String()
@@ -171,22 +170,4 @@ func oneLine(s string) string {
 		parts[i] = text.Printable(part)
 	}
 	return strings.Join(parts, " ")
-}
-
-var (
-	// formula matches where a formula can begin: at the start of a cell, and after any
-	// separator or line end in it, since a spreadsheet may split the report at another separator.
-	formula = regexp.MustCompile(`(^|[,;\t\n])("*[-+=@－＋＝＠])`)
-	// negativeNumber matches the cells that begin like a formula, and are none.
-	negativeNumber = regexp.MustCompile(`^-\d+([.,]\d+)?$`)
-)
-
-// keepAsText puts an apostrophe before every formula in cells.
-func keepAsText(cells []string) []string {
-	for i, cell := range cells {
-		if formula.MatchString(cell) && !negativeNumber.MatchString(cell) {
-			cells[i] = formula.ReplaceAllString(cell, "${1}"+textMark+"${2}")
-		}
-	}
-	return cells
 }

@@ -71,59 +71,6 @@ func (d *duration) String() string {
 
 func (*duration) Type() string { return "duration" }
 
-// dateLayouts leave out forms such as 03/01/2027, which people read in two ways.
-var dateLayouts = func() (layouts []string) {
-	for _, date := range []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"} {
-		layouts = append(layouts, date, date+" UTC")
-		for _, clock := range []string{"T15:04", "T15:04:05", " 15:04", " 15:04:05"} {
-			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " -0700 UTC"} {
-				layouts = append(layouts, date+clock+zone)
-			}
-		}
-	}
-	return layouts
-}()
-
-// parseDate reads a date, with or without a time of day. One that has no offset is in UTC, as all output is.
-func parseDate(typed string) (time.Time, bool) {
-	typed = strings.ToUpper(strings.ReplaceAll(text.Trim(typed), ", ", " "))
-	for _, layout := range dateLayouts {
-		if t, err := time.Parse(layout, typed); err == nil {
-			return t, true
-		}
-	}
-	return time.Time{}, false
-}
-
-// A start is a flag that takes a time in the past: a date, or how long ago it was. Zero is the very beginning.
-type start time.Time
-
-func (s *start) Set(typed string) error {
-	const day = 24 * time.Hour
-	now := time.Now()
-	var ago duration
-	t, isDate := parseDate(typed)
-	switch word := strings.ToLower(text.Trim(typed)); {
-	case isDate && t.After(now):
-		return errors.New("it is in the future: a date without an offset is in UTC, where it is now " + timestamp(now))
-	case isDate, word == "all":
-	case word == "today":
-		t = now.Truncate(day)
-	case word == "yesterday":
-		t = now.Truncate(day).Add(-day)
-	case ago.Set(strings.TrimSuffix(text.Trim(typed), " ago")) == nil && ago > 0:
-		t = now.Add(-time.Duration(ago))
-	default:
-		return errors.New("want a date such as 2027-03-01 or '2027-03-01 14:30', a length of time such as 36h, 2d or 1w, or all")
-	}
-	*s = start(t)
-	return nil
-}
-
-func (*start) String() string { return "" }
-
-func (*start) Type() string { return "when" }
-
 // outcomes is a flag that takes names with commas between them, and may be repeated.
 type outcomes []payonce.Outcome
 

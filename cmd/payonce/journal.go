@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,10 +25,24 @@ type journal interface {
 	payonce.Journal
 	io.Closer
 	fmt.Stringer
+	TryLock(context.Context) (locked context.Context, release func(), err error)
 }
+
+// An opener opens a journal that has been named, in either store.
+type opener struct {
+	postgres func(context.Context, string) (*postgres.Journal, error)
+	sqlite   func(context.Context, string) (*sqlite.Journal, error)
+}
+
+// existing never creates a journal, because an empty one would lack every payment. Only init does.
+var existing = opener{postgres.OpenExisting, sqlite.OpenExisting}
 
 // onJournal gives cmd the flag --journal, and makes it run on that journal.
 func (a *app) onJournal(cmd *cobra.Command, run func(ctx context.Context, j journal, args []string) error) *cobra.Command {
+	return a.onJournalFrom(existing, cmd, run)
+}
+
+func (a *app) onJournalFrom(o opener, cmd *cobra.Command, run func(ctx context.Context, j journal, args []string) error) *cobra.Command {
 	// The variable may hold a password, so it is not the flag's default, which --help prints.
 	where := cmd.Flags().String("journal", "", "the journal's SQLite `path` or PostgreSQL URL (default $"+envJournal+")")
 	cmd.RunE = withExitCode(func(cmd *cobra.Command, args []string) error {
@@ -37,7 +52,7 @@ func (a *app) onJournal(cmd *cobra.Command, run func(ctx context.Context, j jour
 		case password.MatchString(*where):
 			a.warn("warning: other users of this machine can read the password in --journal: use " + envJournal + ", PGPASSWORD or ~/.pgpass")
 		}
-		j, err := openJournal(cmd.Context(), text.Trim(*where))
+		j, err := o.open(cmd.Context(), text.Trim(*where))
 		if err != nil {
 			return err
 		}
@@ -49,20 +64,23 @@ func (a *app) onJournal(cmd *cobra.Command, run func(ctx context.Context, j jour
 
 var postgresForm = regexp.MustCompile(`^(postgres(ql)?://|(host|port|dbname|user|password|service)\s*=)`)
 
-// openJournal never creates a journal, because an empty one would show every record as never sent.
-func openJournal(ctx context.Context, where string) (journal, error) {
+func (o opener) open(ctx context.Context, where string) (journal, error) {
 	switch {
 	case where == "":
 		return nil, exitf(exitUsage, "no journal: give --journal or %s a SQLite path or a PostgreSQL URL", envJournal)
 	case postgresForm.MatchString(where):
-		return postgres.OpenExisting(ctx, where)
+		return o.postgres(ctx, where)
 	case strings.Contains(where, "://"):
 		return nil, exitf(exitUsage, "the journal must be a plain path to a SQLite file, or a URL that starts with postgres://")
 	case mayHoldPassword(where):
 		return nil, exitf(exitUsage, "the journal is neither a SQLite file that exists nor a URL that starts with postgres://. "+
 			"It is not shown here, as it may hold a password")
 	}
-	return sqlite.OpenExisting(ctx, where)
+	j, err := o.sqlite(ctx, where)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w. Check the path, as only the journal knows what has been paid. Before the very first payout, run payonce init in a folder that exists", err)
+	}
+	return j, err
 }
 
 // mayHoldPassword reports whether where names no file, and has the punctuation

@@ -3,118 +3,117 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strings"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/payoutfile"
 )
 
-// pageRows is how many rows are buffered, so that their columns can be aligned.
-const pageRows = 500
+// A selection says which records to list.
+type selection struct {
+	filter      payonce.Filter
+	period      period
+	needsPerson bool
+}
 
 func (a *app) listCommand() *cobra.Command {
-	var filter payonce.Filter
-	var all, needsPerson bool
+	var (
+		wanted     selection
+		all, asCSV bool
+		batch      string
+	)
 	cmd := a.onJournal(&cobra.Command{
 		Use:   "list",
 		Short: "List records, oldest first; by default the unsettled ones",
 		Long: `List records, oldest first; by default the unsettled ones, Unknown and Pending.
+--since, --until, --batch and --needs-person cover every outcome. A period selects
+by the time paid, or else by the last change.
 
 It lists what the journal has, and needs no credentials. A journal that was
 restored can lack a payment.`,
 		Example: `  payonce list
   payonce list --outcome not-executed,unknown --older-than 2d
+  payonce list --since 2027-03-01 --until 2027-03-31 --outcome succeeded --csv > march.csv
   payonce list --needs-person --json | jq -r .record`,
-		Args: cobra.NoArgs,
+		Args: cobra.MatchAll(cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+			flags := cmd.Flags()
+			if asCSV && a.json {
+				return errors.New("pass --csv or --json, not both")
+			}
+			if flags.Changed("batch") {
+				parsed, err := payoutfile.ParseBatch(batch)
+				if err != nil {
+					return err
+				}
+				wanted.filter.Prefix = parsed.Prefix()
+			}
+			hasPeriod := flags.Changed("since") || flags.Changed("until")
+			all = all || hasPeriod || wanted.needsPerson || flags.Changed("batch")
+			return wanted.period.check()
+		}),
 	}, func(ctx context.Context, j journal, _ []string) error {
-		if !all && !needsPerson && filter.Outcomes == nil {
-			filter.Outcomes = unsettled
+		if !all && wanted.filter.Outcomes == nil {
+			wanted.filter.Outcomes = unsettled
 		}
-		return a.list(ctx, j, filter, needsPerson)
+		return a.list(ctx, j, wanted, a.listFormat(asCSV))
 	})
-	cmd.Flags().Var((*outcomes)(&filter.Outcomes), "outcome", "any of unknown, pending, not-executed, succeeded and failed, with commas between")
-	cmd.Flags().BoolVar(&all, "all", false, "every outcome")
-	cmd.Flags().BoolVar(&needsPerson, "needs-person", false, "only records that need a person, including refused and failed ones")
-	cmd.Flags().Var((*duration)(&filter.OlderThan), "older-than", "only records first saved at least this long ago, such as 15m or 2d")
+	flags := cmd.Flags()
+	flags.Var((*outcomes)(&wanted.filter.Outcomes), "outcome", "any of unknown, pending, not-executed, succeeded and failed, with commas between")
+	flags.BoolVar(&all, "all", false, "every outcome")
+	flags.BoolVar(&wanted.needsPerson, "needs-person", false, "only records that need a person, including refused and failed ones")
+	flags.Var((*duration)(&wanted.filter.OlderThan), "older-than", "only records first saved at least this long ago, such as 15m or 2d")
+	flags.StringVar(&batch, "batch", "", "only the records of the payout file that was paid under this `name`")
+	flags.BoolVar(&asCSV, "csv", false, "print CSV, for a spreadsheet")
+	wanted.period.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("outcome", "all")
 	return cmd
 }
 
-func (a *app) list(ctx context.Context, j journal, filter payonce.Filter, needsPerson bool) error {
-	table := newTable(a.stdout)
+// journalFilter lets the journal leave out what is too old for the period.
+func (s selection) journalFilter() payonce.Filter {
+	const clockSlack = day // A record is saved after it is paid, but by another clock.
+	if !s.period.since.IsZero() {
+		s.filter.ChangedWithin = time.Since(s.period.since.Add(-clockSlack))
+	}
+	return s.filter
+}
+
+func (s selection) has(e *payonce.Entry) bool {
+	if s.needsPerson && !e.NeedsPerson {
+		return false
+	}
+	return s.period.has(cmp.Or(e.PaidAt, e.Updated))
+}
+
+func (a *app) list(ctx context.Context, j journal, wanted selection, out listWriter) error {
 	var rows, unreadable int
-	for entry, err := range payonce.List(ctx, j, filter) {
+	for entry, err := range payonce.List(ctx, j, wanted.journalFilter()) {
 		if err != nil {
 			if unreadable++; ctx.Err() == nil {
 				a.warn(err.Error())
 			}
 			continue
 		}
-		if needsPerson && !entry.NeedsPerson {
+		if !wanted.has(entry) {
 			continue
 		}
-		switch rows++; {
-		case a.json:
-			err = writeJSON(a.stdout, recordOf(entry))
-		case rows == 1:
-			err = cmp.Or(writeRow(table, "RECORD", "OUTCOME", "AGE", "PROVIDER", "OPERATION", "DETAIL"), writeRow(table, listRow(entry)...))
-		case rows%pageRows == 0:
-			err = cmp.Or(writeRow(table, listRow(entry)...), outputError(table.Flush()))
-		default:
-			err = writeRow(table, listRow(entry)...)
-		}
-		if err != nil {
+		rows++
+		if err := out.write(entry); err != nil {
 			return err
 		}
 	}
-	switch err := table.Flush(); {
+	switch err := out.flush(); {
 	case err != nil:
-		return outputError(err)
+		return err
 	case unreadable > 0:
 		return exitf(exitFailed, "the list is not complete")
-	case rows == 0 && len(filter.Outcomes) > 0:
+	case rows == 0 && len(wanted.filter.Outcomes) > 0:
 		a.warn("no records match in the journal; --all lists every outcome, and --needs-person the refused and failed records too")
 	case rows == 0:
 		a.warn("no records match in the journal")
 	}
 	return nil
-}
-
-func listRow(e *payonce.Entry) []string {
-	return []string{e.Record.SequenceID(), e.Outcome.String(), age(time.Since(e.Created)), e.Provider, e.Operation, cmp.Or(detail(e), "-")}
-}
-
-// detail returns the most useful fact about a record, after its outcome.
-func detail(e *payonce.Entry) string {
-	switch {
-	case e.Held:
-		return "a worker holds it"
-	case e.NeedsPerson:
-		return "needs a person: " + e.Note
-	case e.Cancelled:
-		return "cancelled: it will never be paid"
-	case e.Closed && isStillPayable(e):
-		return "closed, but it can still be paid until payonce cancel is run"
-	case e.Closed:
-		return "closed: " + e.Note
-	case e.Outcome == payonce.NotExecuted:
-		return strings.TrimSuffix("the journal has no payment for it: "+e.Note, ": ")
-	}
-	return cmp.Or(e.Note, e.Reference)
-}
-
-func age(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= 2*day:
-		return fmt.Sprintf("%dd", d/day)
-	case d >= 2*time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d >= 2*time.Minute:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return fmt.Sprintf("%ds", max(0, d/time.Second)) // The journal's clock may be ahead.
 }

@@ -62,7 +62,7 @@ Results go to stdout, and everything else to stderr.
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
-	root.AddCommand(a.listCommand(), a.showCommand(), a.checkCommand(), a.resolveCommand(), a.cancelCommand(), a.importCommand(), a.closeCommand(), a.reconcileCommand(), a.sandboxCommand())
+	root.AddCommand(a.initCommand(), a.listCommand(), a.showCommand(), a.checkCommand(), a.resolveCommand(), a.cancelCommand(), a.importCommand(), a.closeCommand(), a.reconcileCommand(), a.sandboxCommand())
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)

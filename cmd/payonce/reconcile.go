@@ -16,17 +16,19 @@ import (
 
 func (a *app) reconcileCommand() *cobra.Command {
 	var (
-		since        start
+		period       period
 		resolve, yes bool
 		by, why      string
 	)
 	cmd := a.onJournal(&cobra.Command{
-		Use:   "reconcile --since WHEN [--resolve --why TEXT]",
+		Use:   "reconcile --since WHEN [--until WHEN | --resolve --why TEXT]",
 		Short: "Compare the Knot wallet's history on chain with the journal",
 		Long: `Compare the Knot wallet's history on chain with the journal. It shows the totals
 of each asset, the payments that no record has, and the records whose payment is
 not on chain. If there are any of either, it exits with 6. Otherwise it exits
 with 5 if the node's history is too short to verify one of the wallet's accounts.
+
+With --until, the closing balances are those at the end of a period that is over.
 
 After a restore, run the payouts' jobs again first, so that forgotten records are
 held. Where held records and unclaimed payments pair off one to one, it shows the
@@ -35,6 +37,7 @@ pairs. --resolve marks those records as paid, after one confirmation. Without
 
 ` + envHelp,
 		Example: `  payonce reconcile --since 2d
+  payonce reconcile --since 2027-03-01 --until 2027-03-31
   payonce reconcile --since 2027-03-01 --json | jq .unclaimed
   payonce reconcile --since 30d --resolve --why 'restored from the backup of 3 March'`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -45,13 +48,17 @@ pairs. --resolve marks those records as paid, after one confirmation. Without
 				return errors.New("pass --since, with a date such as 2027-03-01 or a length of time such as 2d")
 			case !resolve && (yes || flags.Changed("by") || flags.Changed("why")):
 				return errors.New("--why, --by and --yes go with --resolve")
+			case period.until.After(time.Now()):
+				return errors.New("--until: that period is not over in UTC, so it has no closing balance: leave it out to reconcile up to now")
+			case resolve && flags.Changed("until"):
+				return errors.New("--resolve needs every payment up to now: leave out --until")
 			case resolve && lacksValue(why):
 				return errors.New("--why needs a text: say why the journal lacks these payments")
 			}
-			return nil
+			return period.check()
 		},
 	}, func(ctx context.Context, j journal, _ []string) (err error) {
-		r := &reconciliation{clients: a.newClients(j, defaultTimeout), since: time.Time(since)}
+		r := &reconciliation{clients: a.newClients(j, defaultTimeout), period: period}
 		if resolve {
 			r.resolution = &payonce.Resolution{Outcome: payonce.Succeeded, Why: why}
 			if r.resolution.By, err = operatorName(by); err != nil {
@@ -60,7 +67,7 @@ pairs. --resolve marks those records as paid, after one confirmation. Without
 		}
 		return r.run(ctx, yes)
 	})
-	cmd.Flags().Var(&since, "since", "the start: a date in UTC such as 2027-03-01 or '2027-03-01 14:30', a length of time such as 2d, or all")
+	period.addFlags(cmd)
 	cmd.Flags().BoolVar(&resolve, "resolve", false, "mark the held records that pair off as paid")
 	cmd.Flags().StringVar(&why, "why", "", "with --resolve, the `text` of your reason (required)")
 	cmd.Flags().StringVar(&by, "by", "", "with --resolve, your `name` (default: your user on this machine)")
@@ -71,13 +78,13 @@ pairs. --resolve marks those records as paid, after one confirmation. Without
 // A walletReader is the part of Knot's client that reconcile needs. It cannot send money.
 type walletReader interface {
 	client
-	Reconcile(context.Context, time.Time) (*payonce.Reconciliation, error)
+	ReconcilePeriod(ctx context.Context, since, until time.Time) (*payonce.Reconciliation, error)
 }
 
 // A reconciliation is one run of the command.
 type reconciliation struct {
 	*clients
-	since      time.Time
+	period
 	resolution *payonce.Resolution // nil without --resolve
 
 	reader walletReader
@@ -122,9 +129,13 @@ func (r *reconciliation) compare(ctx context.Context) (*report, error) {
 	counting := chaincheck.WithProgress(ctx, func(read, listed int) {
 		p.setLabel(fmt.Sprintf("Reading the chain: %d of %d transactions", read, listed))
 	})
-	result, err := r.reader.Reconcile(counting, r.since)
+	result, err := r.reader.ReconcilePeriod(counting, r.since, r.until)
 	if err != nil {
 		return nil, err
+	}
+	found := &report{Reconciliation: result, period: r.period}
+	if !r.until.IsZero() { // A held record's payment may be later.
+		return found, nil
 	}
 
 	p.setLabel("Looking for held records")
@@ -136,7 +147,6 @@ func (r *reconciliation) compare(ctx context.Context) (*report, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := &report{Reconciliation: result, since: r.since}
 	found.pairs, found.unpaired = pairOff(held, result.Unclaimed, journalSince)
 	return found, nil
 }

@@ -15,7 +15,7 @@ import (
 // A report is what reconcile prints.
 type report struct {
 	*payonce.Reconciliation
-	since time.Time
+	period
 
 	pairs, resolved []pair
 	unpaired        []*group
@@ -61,6 +61,9 @@ func (r *report) describe(w io.Writer) error {
 	}
 	row("Wallet", r.Wallet)
 	row("Since", since)
+	if !r.until.IsZero() {
+		row("Before", timestamp(r.until))
+	}
 	row()
 	row("ASSET", "OPENING", "IN", "PAID", "FEES", "OTHER", "CLOSING")
 	for _, a := range r.Assets {
@@ -128,6 +131,7 @@ type (
 	reportJSON struct {
 		Wallet     string         `json:"wallet"`
 		Since      time.Time      `json:"since"`
+		Until      string         `json:"until"`
 		Agrees     bool           `json:"agrees"`
 		Assets     []assetJSON    `json:"assets"`
 		Unverified []accountJSON  `json:"unverified"`
@@ -176,6 +180,7 @@ func (r *report) json() reportJSON {
 	return reportJSON{
 		Wallet: r.Wallet,
 		Since:  r.since.UTC(),
+		Until:  timestamp(r.until),
 		Agrees: r.agrees(),
 		Assets: convert(r.Assets, func(a payonce.AssetTotals) assetJSON {
 			return assetJSON{

@@ -77,6 +77,46 @@ func TestReconcileReports(t *testing.T) {
 	})
 }
 
+func TestReconcileClosesAPeriod(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		balance := func() string { return d.box.Solana.Balance(d.box.Knot.Wallet, "USDC").String() }
+		usdc := func(r reportJSON) assetJSON {
+			return r.Assets[slices.IndexFunc(r.Assets, func(a assetJSON) bool { return a.Mint == sandbox.USDC })]
+		}
+		d.pay("1")
+		closing := balance()
+		time.Sleep(time.Until(time.Now().Truncate(day).Add(day)))
+
+		// The next day begins with a payment in its first second, and has a difference of each kind.
+		d.payOutside(payout("2"))
+		d.box.Solana.Deposit(sandbox.Address("a customer"), "USDC", decimal.NewFromInt(7))
+		d.pay("3")
+		cfg := d.knotConfig()
+		trustAPI(&cfg)
+		trusting, err := payonce.NewKnot(cfg)
+		must(d, err)
+		d.box.Knot.Script(sandbox.FailOnChain)
+		_, err = trusting.Transfer(d.Context(), payout("4"))
+		must(d, err)
+		time.Sleep(day)
+
+		first := d.reconcileJSON(exitOK, "--since", "2000-01-01", "--until", "2000-01-01")
+		if want := (assetJSON{sandbox.USDC, "1000000000", "0", "2.01", "0.1201", "0", closing}); usdc(first) != want || first.Until != "2000-01-02T00:00:00Z" {
+			d.Errorf("until %s the totals are %+v, want %+v", first.Until, usdc(first), want)
+		}
+		second := d.reconcileJSON(exitDifference, "--since", "2000-01-02", "--until", "yesterday")
+		if want := (assetJSON{sandbox.USDC, closing, "7", "2.01", "0.1201", "2.01", balance()}); usdc(second) != want {
+			d.Errorf("the second day's totals are %+v, want %+v", usdc(second), want)
+		}
+		if len(second.Unclaimed) != 1 || len(second.Missing) != 1 || second.Assets[0].Opening != first.Assets[0].Closing {
+			d.Errorf("the second day has %+v", second)
+		}
+
+		d.run(exitUsage, "reconcile", "--since", "1d", "--until", "today").stderr.has("not over")
+		d.run(exitFailed, "reconcile", "--since", "1d", "--until", "1s").stderr.has("not final yet")
+	})
+}
+
 func TestReconcileDoesNotAgreeWithWhatItCouldNotVerify(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.box.Solana.KeepHistory(24 * time.Hour)
@@ -189,7 +229,7 @@ func TestSince(t *testing.T) {
 			},
 			"2000-01-01T00:00:00Z": {"36h", "1.5 days", "1d 12h ago", "Yesterday"},
 			"2000-01-02T00:00:00Z": {"today"},
-			"": {"all"},
+			"":                     {"all"},
 		} {
 			for _, typed := range spellings {
 				var got start

@@ -6,25 +6,34 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/payonce/payonce"
 )
 
 func TestBadUsage(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		for line, want := range map[string]string{
-			"lsit":                                     "Did you mean this? list",
-			"list --outcome paid":                      `"paid" is not an outcome: want one of Unknown`,
-			"list --outcome=":                          "is not an outcome",
-			"list --outcome unknown --all":             "outcome",
-			"list --older-than 2":                      "with its unit",
-			"list --journal=":                          "no journal",
-			"list --journal sqlite://j.db":             "plain path",
-			"show":                                     "name one record",
-			"show payout 1":                            "name one record",
-			"check":                                    "or else pass --all",
-			"check payout-1 --all":                     "or else pass --all",
-			"check payout-1 --older-than 1h":           "goes with --all",
-			"check --all --timeout 0s":                 "more than 0",
-			"resolve payout-1 --why x":                 "either --paid REFERENCE or --unpaid",
+			"lsit":                                       "Did you mean this? init list",
+			"list --outcome paid":                        `"paid" is not an outcome: want one of Unknown`,
+			"list --outcome=":                            "is not an outcome",
+			"list --outcome unknown --all":               "outcome",
+			"list --older-than 2":                        "with its unit",
+			"list --journal=":                            "no journal",
+			"list --journal sqlite://j.db":               "plain path",
+			"list --csv --json":                          "not both",
+			"list --batch=":                              "give the payout a name",
+			"list --since 1999-02-01 --until 1999-01-31": "later than --since",
+			"list --until all":                           "want a date such as",
+			"cancel payout-1":                            "--why needs",
+			"import payout-1 --why x":                    "--paid needs",
+			"reconcile --since 2d --until 1d --resolve --why x": "leave out --until",
+			"show":                           "name one record",
+			"show payout 1":                  "name one record",
+			"check":                          "or else pass --all",
+			"check payout-1 --all":           "or else pass --all",
+			"check payout-1 --older-than 1h": "goes with --all",
+			"check --all --timeout 0s":       "more than 0",
+			"resolve payout-1 --why x":       "either --paid REFERENCE or --unpaid",
 			"resolve payout-1 --unpaid=false --why x":  "either --paid REFERENCE or --unpaid",
 			"resolve payout-1 --paid a --unpaid":       "either --paid REFERENCE or --unpaid",
 			"resolve payout-1 --paid= --why x":         "--paid needs",
@@ -58,7 +67,7 @@ func TestHelp(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.vars[envJournal] = "postgres://u:hunter2@db/j"
 		d.run(exitOK, "--help").stdout.has("Examples:", "3 the journal has no such record")
-		for _, command := range []string{"list", "show", "check", "resolve", "reconcile", "sandbox"} {
+		for _, command := range []string{"list", "show", "check", "resolve", "cancel", "import", "init", "reconcile", "sandbox"} {
 			d.run(exitOK, command, "--help").stdout.has("Examples:", "payonce "+command)
 		}
 	})
@@ -67,7 +76,7 @@ func TestHelp(t *testing.T) {
 func TestMistypedJournalCreatesNothing(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		dir := d.TempDir()
-		for _, line := range []string{"list", "show payout-1", "check --all", "resolve payout-1 --unpaid --why x --yes"} {
+		for _, line := range []string{"list", "show payout-1", "check --all", "resolve payout-1 --unpaid --why x --yes", "cancel payout-1 --provider http --why x --yes"} {
 			out := d.run(exitFailed, append(strings.Fields(line), "--journal", filepath.Join(dir, "jornal.db"))...)
 			out.stderr.has("jornal.db")
 			out.stdout.is("")
@@ -78,8 +87,20 @@ func TestMistypedJournalCreatesNothing(t *testing.T) {
 	})
 }
 
+func TestInit(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.pay("1")
+		d.run(exitOK, "init").stderr.has("exists already")
+		d.wantOutcome("1", payonce.Succeeded)
+
+		d.vars[envJournal] = filepath.Join(d.TempDir(), "new.db")
+		d.run(exitFailed, "list").stderr.has("payonce init")
+		d.run(exitOK, "init").stderr.has("new.db", "ready")
+		d.run(exitOK, "list")
+	})
+}
+
 func TestDuration(t *testing.T) {
-	const day = 24 * time.Hour
 	for typed, want := range map[string]time.Duration{
 		"0": 0, "400ms": 400 * time.Millisecond, "1h30m": 90 * time.Minute, "2d": 2 * day, " 2 days\n": 2 * day,
 		"1.5d": 36 * time.Hour, "1d 12h": 36 * time.Hour, "1w": 7 * day, "10 minutes": 10 * time.Minute, "5min": 5 * time.Minute,

@@ -49,6 +49,7 @@ type accountBook struct {
 // A line is one transaction of the wallet's. Dust is common, so only the wallet's part of a deposit is kept.
 type line struct {
 	slot     uint64
+	isLate   bool // it is after the period
 	own      []solana.Balance
 	outgoing *solana.Transaction // set if the wallet lost anything
 }
@@ -58,7 +59,8 @@ type statementReader struct {
 	chain    *Chain
 	wallet   string
 	since    time.Time
-	slot     uint64 // the end of the period
+	until    time.Time // zero if the period runs to slot
+	slot     uint64    // the newest that was final when the reading began
 	books    []*accountBook
 	bookOf   map[holding]*accountBook
 	lines    map[string]line // by signature
@@ -66,14 +68,16 @@ type statementReader struct {
 	pruned   bool // the node is known to have dropped older history, and none of the period
 }
 
-// ReadStatement reads the wallet's finalized history from a time until now, for SOL and for every
-// token account that it has or had. It fails unless the history explains each account's balance,
+// ReadStatement reads the wallet's finalized history from since to just before until, or to now if that is zero, for SOL
+// and for every token account that it has or had. It fails unless the history explains each account's balance,
 // except for an account that was idle for longer than the node keeps history: see [Statement.Unverified].
-func (c *Chain) ReadStatement(ctx context.Context, poller wait.Poller, wallet string, since time.Time) (*Statement, error) {
+// A node shows only today's balances, so the transactions after until are read too.
+func (c *Chain) ReadStatement(ctx context.Context, poller wait.Poller, wallet string, since, until time.Time) (*Statement, error) {
 	r := &statementReader{
 		chain:    c,
 		wallet:   wallet,
 		since:    since.Truncate(time.Second), // A block's time has whole seconds.
+		until:    until.Truncate(time.Second),
 		bookOf:   map[holding]*accountBook{},
 		lines:    map[string]line{},
 		progress: func(int, int) {},
@@ -133,7 +137,7 @@ func (r *statementReader) listUnexplained(ctx context.Context) error {
 	return r.checkSums(ctx)
 }
 
-// readClosing reads the balances of some holdings, each with the slot of the call that gave it. The first call ends the period.
+// readClosing reads the balances of some holdings, each with the slot of the call that gave it. The first call sets r.slot.
 func (r *statementReader) readClosing(ctx context.Context, books []*accountBook) error {
 	var addresses []string
 	for _, book := range books {
@@ -145,6 +149,9 @@ func (r *statementReader) readClosing(ctx context.Context, books []*accountBook)
 	}
 	if !state.Time.IsZero() && time.Since(state.Time) > maxBehind {
 		return fmt.Errorf("the node is behind: its last final block is from %s", state.Time.Format(time.RFC3339))
+	}
+	if !state.Time.IsZero() && state.Time.Before(r.until) {
+		return fmt.Errorf("the period is not final yet: the node's last final block is from %s", state.Time.UTC().Format(time.RFC3339))
 	}
 	r.slot = cmp.Or(r.slot, state.Slot)
 	for _, book := range books {
@@ -242,10 +249,14 @@ func (r *statementReader) addLine(ctx context.Context, tx *solana.Transaction) (
 	}
 	if !tx.Failed && slices.ContainsFunc(l.own, func(b solana.Balance) bool { return b.After < b.Before }) {
 		l.outgoing = tx
+	}
+	if l.outgoing != nil || !r.until.IsZero() {
 		if tx.Time, err = r.chain.TimeOf(ctx, tx); err != nil {
 			return err
 		}
 	}
+	isAfterUntil := !r.until.IsZero() && !tx.Time.Before(r.until)
+	l.isLate = isAfterUntil || tx.Slot > r.slot
 	r.lines[tx.Signature] = l
 	return nil
 }
@@ -332,7 +343,7 @@ func (r *statementReader) checkSums(ctx context.Context) (err error) {
 	return err
 }
 
-// statement sums up the period. An account that was read in a later slot is taken back to the period's end.
+// statement sums up the period. Each balance is taken back to the period's end.
 func (r *statementReader) statement() *Statement {
 	s := &Statement{wallet: r.wallet, assets: map[string]*Totals{}, unclaimed: map[string]*spending{}}
 	for _, book := range r.books {
@@ -346,7 +357,7 @@ func (r *statementReader) statement() *Statement {
 	}
 	for _, signature := range slices.Sorted(maps.Keys(r.lines)) {
 		l := r.lines[signature]
-		if l.slot <= r.slot {
+		if !l.isLate {
 			s.add(l)
 			continue
 		}
