@@ -155,14 +155,3 @@ func TestOnlyCaselessAddressesAreLowered(t *testing.T) {
 		}
 	}
 }
-
-func TestPayOrderGoesByRank(t *testing.T) {
-	t.Parallel()
-	var lines []int
-	for _, row := range mustRead(t, "ALICE,100\nBOB,8\nALICE,20\nBOB,9\nALICE,3").PayOrder() {
-		lines = append(lines, row.Line)
-	}
-	if want := []int{5, 2, 3, 4, 1}; !slices.Equal(lines, want) {
-		t.Errorf("the lines go as %v, want %v", lines, want)
-	}
-}

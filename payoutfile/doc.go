@@ -1,5 +1,6 @@
 // Package payoutfile reads a spreadsheet of payouts that was saved as CSV, gives
-// each row its [payonce.Record], and writes a report. It sends nothing.
+// each row its [payonce.Record], pays it, and writes a report. [ReadFile], [Payer.Plan],
+// [Plan.Pay] and [File.SaveReport] are the steps of the command "payonce pay".
 //
 // # Identity
 //
@@ -8,8 +9,8 @@
 // re-saving or renaming a file changes no record, and neither does another column.
 //
 // Adding, removing or changing a row can change the ranks of that recipient's other
-// rows. Before paying a file that may have been edited, compare it with the entries
-// under [Batch.Prefix], and refuse it if it lacks or changes a row that may be paid.
+// rows. So [Payer.Plan] compares a file with the journal, and refuses it if it lacks or
+// changes a row that may be paid. Paying the rows in any other way lacks that guard.
 //
 // # Reading
 //

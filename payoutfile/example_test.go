@@ -15,14 +15,14 @@ func ExampleReadFile() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, row := range file.PayOrder() {
+	for _, row := range file.Rows {
 		fmt.Println("line", row.Line, "pays", row.Amount, "as", row.Record.SequenceID())
 	}
 	// Output:
 	// line 2 pays 85 as payoutfile-may-2026:0f463913f4b82867be0482f4-1
 	// line 3 pays 72.5 as payoutfile-may-2026:fdaac84885c0588b94ea94b1-1
-	// line 5 pays 14.8 as payoutfile-may-2026:5e099269ff4aa6c852c82884-1
 	// line 4 pays 96.25 as payoutfile-may-2026:5e099269ff4aa6c852c82884-2
+	// line 5 pays 14.8 as payoutfile-may-2026:5e099269ff4aa6c852c82884-1
 	// line 6 pays 60 as payoutfile-may-2026:c89f8562882f946a3058402c-1
 }
 

@@ -56,10 +56,11 @@ type File struct {
 	// Rows are in the file's order. There is at least one.
 	Rows []Row
 
-	columns []column
-	dialect dialect
-	marks   decimalMarks
-	path    string // absolute, or empty unless ReadFile read it
+	provider Provider
+	columns  []column
+	dialect  dialect
+	marks    decimalMarks
+	path     string // absolute, or empty unless ReadFile read it
 }
 
 // A Row is one payment. To and Asset are spelt as the journal will hold them.
@@ -87,20 +88,6 @@ func (r Row) Transfer() payonce.TransferRequest {
 // Transaction returns the request that pays a row that was read for [Finrock].
 func (r Row) Transaction() payonce.TransactionRequest {
 	return payonce.TransactionRequest{Record: r.Record, Asset: r.Asset, Amount: r.Amount, Destination: r.To, NoTagNeeded: r.noTagNeeded}
-}
-
-// PayOrder returns the rows in the order in which to pay them: the file's, except that
-// a recipient's rows of one asset go by rank. Once one of those has ended with
-// [payonce.ErrConflict], send none of the rest, which may be paid under other ranks.
-func (f *File) PayOrder() []Row {
-	ordered := make([]Row, len(f.Rows))
-	for _, group := range groupByPayee(f.Rows) {
-		places := slices.Sorted(slices.Values(group))
-		for n, i := range group {
-			ordered[places[n]] = f.Rows[i]
-		}
-	}
-	return ordered
 }
 
 // ReadFile is [Read] for the file at path.
@@ -153,11 +140,12 @@ func Read(in io.Reader, options Options) (*File, error) {
 			r.refuseDuplicates(rows, group)
 		}
 	}
+	file := &File{Batch: r.batch, Rows: rows, provider: options.Provider, columns: r.columns, dialect: dialect, marks: r.marks}
 	if len(r.problems) > 0 {
 		slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-		return nil, &Error{Problems: r.problems, Readable: rows}
+		return nil, &Error{Problems: r.problems, partial: file}
 	}
-	return &File{Batch: r.batch, Rows: rows, columns: r.columns, dialect: dialect, marks: r.marks}, nil
+	return file, nil
 }
 
 // A reader holds the state of one call to Read.

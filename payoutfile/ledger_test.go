@@ -28,7 +28,7 @@ func TestTheSampleAndItsReportPayOnceOnKnot(t *testing.T) {
 		}
 
 		for _, file := range []*payoutfile.File{sample, mustRead(t, resave(t, reportOf(t, sample, paid)), batch("MÄRZ-2026"))} {
-			for _, row := range file.PayOrder() {
+			for _, row := range file.Rows {
 				if _, err := knot.Transfer(t.Context(), row.Transfer()); err != nil {
 					t.Errorf("line %d: %v", row.Line, err)
 				}
@@ -66,7 +66,7 @@ func TestARespeltFilePaysOnceOnFinrock(t *testing.T) {
 			mustRead(t, "to,amount,asset\nEVM,100,USDT_ETH\nEVM,25.5,USDT_ETH\n"+segwit+",0.5,BTC", finrock("")),
 			mustRead(t, "Coin;Value;Address\nbtc;0,50;"+strings.ToUpper(segwit)+"\nusdt_eth;25,50;"+lower+"\nUsdt_Eth;100;"+upper, finrock(""), batch(" MAY")),
 		} {
-			for _, row := range file.PayOrder() {
+			for _, row := range file.Rows {
 				if _, err := client.CreateTransaction(t.Context(), row.Transaction()); err != nil {
 					t.Errorf("line %d: %v", row.Line, err)
 				}

@@ -32,9 +32,9 @@ func (p Problem) String() string {
 type Error struct {
 	// Problems are in the order of their lines. There is at least one.
 	Problems []Problem
-	// Readable are the rows that could be read, so that a plan can look for more
-	// problems. Never pay them: correcting the file can change their records.
-	Readable []Row
+
+	// partial has the rows that could be read, or is nil. They are never paid, as correcting the file can change their records.
+	partial *File
 }
 
 // refuse returns an [*Error] with one problem, which keeps the rest of the file from being read.

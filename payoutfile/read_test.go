@@ -198,9 +198,6 @@ func TestEveryProblemIsListedWithItsLine(t *testing.T) {
 	if want := []int{6, 7, 7, 10}; !slices.Equal(lines, want) || strings.Contains(err.Error(), "\x1b") {
 		t.Errorf("want problems on lines %v, and %q", want, err)
 	}
-	if refusal, _ := errors.AsType[*payoutfile.Error](err); len(refusal.Readable) != 3 || refusal.Readable[2].Line != 9 {
-		t.Errorf("the readable rows are %v", refusal.Readable)
-	}
 }
 
 func TestBadOptionsAreNotTheFilesProblem(t *testing.T) {

@@ -10,24 +10,12 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/text"
 )
 
 // resultNames are those of the columns that a report adds.
 var resultNames = []string{"record", "outcome", "reference", "delivered", "fee", "network_cost", "paid_at", "note"}
-
-// A Result is what became of a row. A zero figure or time is not known, and leaves its cell empty.
-type Result struct {
-	Outcome payonce.Outcome
-	// Reference is a signature or a transaction's id.
-	Reference                   string
-	Delivered, Fee, NetworkCost decimal.Decimal
-	PaidAt                      time.Time
-	// Note says what went wrong, and what to do about it.
-	Note string
-}
 
 // WriteReport writes each of f.Rows as CSV in UTF-8: the file's own columns, followed by record,
 // outcome, reference, delivered, fee, network_cost, paid_at and note. result gives a row's result.

@@ -20,7 +20,7 @@ import (
 // checkAll runs each client's CheckAll, and prints each record as its check ends.
 // It then turns to the records that match filter, and that no client has checked.
 func (c *clients) checkAll(ctx context.Context, filter payonce.Filter) error {
-	c.sweeping = true
+	c.retry.MaxElapsed = c.timeout // CheckAll has no other limit for each record.
 	start := time.Now()
 	t := &tally{app: c.app, verdicts: map[verdict]int{}, skipped: map[string]int{}, checked: map[payonce.Record]bool{}}
 	t.progress = c.startProgress(t.label())

@@ -37,13 +37,16 @@ type clients struct {
 	*app
 	journal journal
 	timeout time.Duration // for each record
+	retry   payonce.RetryPolicy
+	limits  []payonce.Limit // only pay sets any
 	made    map[clientKind]client
-
-	sweeping bool // for check --all
 }
 
 func (a *app) newClients(j journal, timeout duration) *clients {
-	return &clients{app: a, journal: j, timeout: time.Duration(timeout), made: map[clientKind]client{}}
+	c := &clients{app: a, journal: j, timeout: time.Duration(timeout), made: map[clientKind]client{}}
+	// A client gets more time than --timeout, so that the error names the flag. The sum may overflow.
+	c.retry.MaxElapsed = max(c.timeout, c.timeout+time.Second)
+	return c
 }
 
 var errTimeout = fmt.Errorf("--timeout has passed (%w)", context.DeadlineExceeded)
@@ -53,18 +56,10 @@ func (c *clients) limit(ctx context.Context) (context.Context, context.CancelFun
 	return context.WithTimeoutCause(ctx, c.timeout, errTimeout)
 }
 
-// retryPolicy gives a client more time than --timeout, so that the error names the flag.
-func (c *clients) retryPolicy() payonce.RetryPolicy {
-	if c.sweeping { // CheckAll has no other limit for each record.
-		return payonce.RetryPolicy{MaxElapsed: c.timeout}
-	}
-	return payonce.RetryPolicy{MaxElapsed: max(c.timeout, c.timeout+time.Second)} // The sum may overflow.
-}
-
 // of returns the client for a record. It must not be called concurrently, but the client may be.
 func (c *clients) of(e *payonce.Entry) (found client, err error) {
 	if e.Provider == providers.HTTP { // It makes no request, so it needs no credentials.
-		return &payonce.Transport{Journal: c.journal, Wallet: e.Wallet, Retry: c.retryPolicy()}, nil
+		return &payonce.Transport{Journal: c.journal, Wallet: e.Wallet, Retry: c.retry}, nil
 	}
 	kind := clientKind{e.Provider, e.Mode}
 	if found, ok := c.made[kind]; ok {
@@ -88,7 +83,7 @@ func (c *clients) of(e *payonce.Entry) (found client, err error) {
 func (c *clients) knot(mode string) (*payonce.Knot, error) {
 	cfg := payonce.KnotConfig{
 		BaseURL: text.Trim(c.env(envKnotURL)), Journal: c.journal,
-		Retry: c.retryPolicy(), HTTPTransport: c.transport,
+		Retry: c.retry, Limits: c.limits, HTTPTransport: c.transport,
 	}
 	var tokenErr, nodeErr, sinceErr error
 	cfg.Token, tokenErr = c.env.required(envKnotToken)
@@ -110,7 +105,7 @@ func (c *clients) knot(mode string) (*payonce.Knot, error) {
 func (c *clients) finrock() (*payonce.Finrock, error) {
 	cfg := payonce.FinrockConfig{
 		BaseURL: text.Trim(c.env(envFinrockURL)), Wallet: c.env(envFinrockWallet), AuthScheme: c.env(envFinrockAuthScheme),
-		Journal: c.journal, Retry: c.retryPolicy(), HTTPTransport: c.transport,
+		Journal: c.journal, Retry: c.retry, Limits: c.limits, HTTPTransport: c.transport,
 	}
 	var apiKeyErr, tokenErr error
 	cfg.APIKey, apiKeyErr = c.env.required(envFinrockAPIKey)

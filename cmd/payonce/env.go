@@ -1,15 +1,18 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/text"
 )
@@ -21,6 +24,7 @@ const (
 	envKnotToken  = "PAYONCE_KNOT_TOKEN"
 	envKnotURL    = "PAYONCE_KNOT_URL"
 	envKnotWallet = "PAYONCE_KNOT_WALLET"
+	envKnotLimits = "PAYONCE_KNOT_LIMITS"
 	envSolanaRPC  = "PAYONCE_SOLANA_RPC"
 
 	envFinrockAPIKey     = "PAYONCE_FINROCK_API_KEY"
@@ -28,6 +32,7 @@ const (
 	envFinrockToken      = "PAYONCE_FINROCK_TOKEN"
 	envFinrockAuthScheme = "PAYONCE_FINROCK_AUTH_SCHEME"
 	envFinrockURL        = "PAYONCE_FINROCK_URL"
+	envFinrockLimits     = "PAYONCE_FINROCK_LIMITS"
 	envFinrockWallet     = "PAYONCE_FINROCK_WALLET"
 )
 
@@ -63,6 +68,20 @@ func (env environment) journalSince() (time.Time, error) {
 		return since, cause.InvalidField(envJournalSince, "want a fixed date, such as 2027-03-01 or 2027-03-01T14:30:00Z")
 	}
 	return since, nil
+}
+
+// limits returns the Limits that a variable holds as JSON, or nil if it is not set.
+func (env environment) limits(name string) (limits []payonce.Limit, err error) {
+	typed := text.Trim(env(name))
+	if typed == "" {
+		return nil, nil
+	}
+	decoder := json.NewDecoder(strings.NewReader(typed))
+	decoder.DisallowUnknownFields() // A misspelt bound would be no bound.
+	if decoder.Decode(&limits) != nil || decoder.InputOffset() < int64(len(typed)) {
+		return nil, cause.InvalidField(name, `want JSON such as [{"Asset": "USDC", "PerPayment": 500, "PerRecipient": 1000, "PerDay": 20000}]`)
+	}
+	return limits, nil
 }
 
 // hasSecret reports whether a secret is given, in its variable or as a file.

@@ -31,9 +31,10 @@ const exitHelp = `Exit codes:
   1    the journal, a provider or the node failed
   2    a bad flag, argument or variable
   3    the journal has no such record
-  4    refused: the evidence is against it, you did not confirm, or the
-       record is another wallet's
-  5    check left a record unsettled, or skipped one
+  4    refused: the file has a problem, the evidence is against it, you did
+       not confirm, or the record is another wallet's
+  5    not finished: pay left some rows, check left or skipped a record, cancel
+       cannot tell yet, or reconcile could not verify an account
   6    reconcile found a difference between the journal and the chain
   130  interrupted
   141  stdout was closed early`

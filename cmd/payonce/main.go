@@ -1,5 +1,5 @@
-// Payonce looks up, checks and resolves the records of a payonce journal, and
-// serves a sandbox to try a payout service on. It never sends money.
+// Payonce pays a spreadsheet of payouts, looks up and settles the records of a payonce
+// journal, and serves a sandbox to try them on. Only "payonce pay" sends money.
 //
 // See "payonce --help", and docs/command.md in the repository.
 package main
@@ -46,23 +46,28 @@ type app struct {
 func (a *app) run(ctx context.Context, args []string) exitCode {
 	root := &cobra.Command{
 		Use:   "payonce",
-		Short: "Look up, check and resolve the records of a payonce journal",
-		Long: `Look up, check and resolve the records of a payonce journal. No command sends money.
+		Short: "Pay a spreadsheet, and look up and settle the records of a payonce journal",
+		Long: `Pay a spreadsheet, and look up and settle the records of a payonce journal.
+Only pay sends money.
 
 Results go to stdout, and everything else to stderr.
 
 ` + exitHelp,
 		Example: `  export PAYONCE_JOURNAL=/var/lib/payouts/journal.db
-  payonce show payout-8472      # was it paid?
-  payonce list                  # what is unsettled?
-  payonce check --all           # settle records from evidence
-  payonce reconcile --since 2d  # does the journal agree with the chain?`,
+  payonce pay may.csv --batch may-2027  # pay each row once
+  payonce show payout-8472              # was it paid?
+  payonce list                          # what is unsettled?
+  payonce check --all                   # settle records from evidence
+  payonce reconcile --since 2d          # does the journal agree with the chain?`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object a line")
-	root.AddCommand(a.initCommand(), a.listCommand(), a.showCommand(), a.checkCommand(), a.resolveCommand(), a.cancelCommand(), a.importCommand(), a.closeCommand(), a.reconcileCommand(), a.sandboxCommand())
+	root.AddCommand(
+		a.initCommand(), a.payCommand(), a.listCommand(), a.showCommand(), a.checkCommand(), a.resolveCommand(),
+		a.cancelCommand(), a.importCommand(), a.closeCommand(), a.reconcileCommand(), a.sandboxCommand(),
+	)
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 )
@@ -33,6 +34,28 @@ func writeRow(w io.Writer, cells ...string) error {
 		cells[i] = escape(cell)
 	}
 	_, err := io.WriteString(w, strings.TrimRight(strings.Join(cells, "\t"), "\t")+"\n")
+	return outputError(err)
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// A page is text with aligned columns, which is written all at once.
+type page struct {
+	text  strings.Builder
+	table *tabwriter.Writer
+}
+
+func newPage() *page {
+	p := &page{}
+	p.table = newTable(&p.text)
+	return p
+}
+
+func (p *page) row(cells ...string) { _ = writeRow(p.table, cells...) } // A Builder never fails.
+
+func (p *page) writeTo(w io.Writer) error {
+	_ = p.table.Flush()
+	_, err := io.WriteString(w, p.text.String())
 	return outputError(err)
 }
 

@@ -38,9 +38,8 @@ func (r *report) err() error {
 
 // describe writes the report as text. A payment that is in a pair is shown only there.
 func (r *report) describe(w io.Writer) error {
-	var page strings.Builder
-	table := newTable(&page)
-	row := func(cells ...string) { _ = writeRow(table, cells...) } // A Builder never fails.
+	page := newPage()
+	row := page.row
 	section := func(count int, title string, columns ...string) {
 		if count > 0 {
 			row()
@@ -110,9 +109,7 @@ func (r *report) describe(w io.Writer) error {
 	default:
 		row("Next:", "find out whose these payments are. payonce import gives one its record. See "+runbookURL)
 	}
-	_ = table.Flush()
-	_, err := io.WriteString(w, page.String())
-	return outputError(err)
+	return page.writeTo(w)
 }
 
 func movementCells(m payonce.Movement) []string {

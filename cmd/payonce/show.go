@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,10 @@ import (
 	"github.com/payonce/payonce/internal/providers"
 )
 
-const runbookURL = "https://github.com/payonce/payonce/blob/main/docs/runbook.md"
+const (
+	docsURL    = "https://github.com/payonce/payonce/blob/main/docs/"
+	runbookURL = docsURL + "runbook.md"
+)
 
 func (a *app) showCommand() *cobra.Command {
 	return a.onJournal(&cobra.Command{
@@ -48,13 +50,10 @@ func (a *app) show(e *payonce.Entry) error {
 	return describe(a.stdout, e)
 }
 
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
-
 // describe writes a whole entry as text.
 func describe(w io.Writer, e *payonce.Entry) error {
-	var page strings.Builder
-	table := newTable(&page)
-	row := func(cells ...string) { _ = writeRow(table, cells...) } // A Builder never fails.
+	page := newPage()
+	row := page.row
 	field := func(name, value string) {
 		if value != "" {
 			row(name, value)
@@ -116,9 +115,7 @@ func describe(w io.Writer, e *payonce.Entry) error {
 	if settled(e) && e.NeedsPerson && !e.Held {
 		field("", "Once it is dealt with: payonce close --why TEXT "+shellArgument(e.Record.SequenceID()))
 	}
-	_ = table.Flush()
-	_, err := io.WriteString(w, page.String())
-	return outputError(err)
+	return page.writeTo(w)
 }
 
 // timestamp returns "" for a time that is not known.

@@ -1,0 +1,170 @@
+package payoutfile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/wait"
+)
+
+// An answer is what one call has said about a row.
+type answer struct {
+	row       *plannedRow
+	outcome   payonce.Outcome // if err is nil
+	reference string
+	err       *payonce.Error
+}
+
+func asError(err error) *payonce.Error {
+	if err == nil {
+		return nil
+	}
+	e, ok := errors.AsType[*payonce.Error](err)
+	if !ok {
+		return &payonce.Error{Outcome: payonce.Unknown, Err: err}
+	}
+	return e
+}
+
+// Pay sends the rows that are owed, as fast as the provider allows, and settles those in doubt.
+// What became of each row is in [Plan.Result]. To resume, plan and pay the same file again.
+//
+// A recipient's rows of one asset go in the order of their ranks. The rest are not sent once one has ended in
+// a conflict or with no answer: if the journal has lost payments, that may be the only sign that the ranks have moved.
+//
+// progress may be nil. It is told how many of the rows have ended, on the caller's goroutine. The error is
+// an [*Error] if the plan has problems, and nothing is then sent. Any other says why the run stopped early.
+func (p *Plan) Pay(ctx context.Context, progress func(done, total int)) error {
+	if len(p.Problems) > 0 {
+		return &Error{Problems: p.Problems}
+	}
+	queues := p.openRowsByPayee()
+	total, done := len(p.rows)-p.Count(Paid)-p.Count(Cancelled), 0
+
+	// Each round pays every recipient's next row, as a client's batch would not stop at a conflict.
+	var stopped error
+	for len(queues) > 0 && stopped == nil {
+		round := make([]*plannedRow, len(queues))
+		for i, queue := range queues {
+			round[i] = queue[0]
+			round[i].answer = nil
+		}
+		stopped = p.sender.send(ctx, round, func(a answer) {
+			a.row.note(a)
+			if done++; progress != nil {
+				progress(done, total)
+			}
+		})
+		stopped = cmp.Or(context.Cause(ctx), stopped)
+		for i, queue := range queues {
+			queues[i] = advance(queue, stopped != nil)
+		}
+		queues = slices.DeleteFunc(queues, func(queue []*plannedRow) bool { return len(queue) == 0 })
+	}
+	return cmp.Or(stopped, p.readPayments(ctx))
+}
+
+// openRowsByPayee returns, for each recipient and asset, the rows that go to the client, by rank.
+func (p *Plan) openRowsByPayee() (queues [][]*plannedRow) {
+	rows := make([]Row, len(p.rows))
+	for i, row := range p.rows {
+		rows[i] = row.Row
+	}
+	for _, group := range groupByPayee(rows) {
+		var queue []*plannedRow
+		for _, i := range group {
+			if state := p.rows[i].result.State; state != Paid && state != Cancelled {
+				queue = append(queue, &p.rows[i])
+			}
+		}
+		if len(queue) > 0 {
+			slices.SortFunc(queue, func(a, b *plannedRow) int { return a.Rank - b.Rank })
+			queues = append(queues, queue)
+		}
+	}
+	return queues
+}
+
+// note gives a row the result of its call.
+func (r *plannedRow) note(a answer) {
+	switch {
+	case a.err != nil:
+		r.result = resultOfError(a.err, r.Record)
+	case a.outcome == payonce.Succeeded:
+		r.result = Result{State: Paid, Outcome: a.outcome}
+	default:
+		r.result = Result{State: Unsettled, Outcome: a.outcome, Note: unsettledNote(a.outcome)}
+	}
+	r.result.Reference = a.reference
+	r.answer = &a
+}
+
+// advance returns what is left to send of a recipient's rows once the first has had its turn. The others are told why they were not sent.
+func advance(queue []*plannedRow, isStopped bool) []*plannedRow {
+	first, rest := queue[0], queue[1:]
+	stoppedRun := Result{State: Unsent, Outcome: payonce.NotExecuted, Note: "Not sent: the run stopped early. " + runAgain + "."}
+	switch a := first.answer; {
+	case a == nil:
+		withhold(queue, stoppedRun)
+	case a.err != nil && errors.Is(a.err, payonce.ErrConflict):
+		withhold(rest, Result{State: NeedsPerson, Outcome: payonce.Unknown, Note: fmt.Sprintf(
+			"Not sent, as line %d has a conflict: this row may have been paid under that row's record. Do not pay it another way until that is cleared up.", first.Line)})
+	case isStopped:
+		withhold(rest, stoppedRun)
+	case a.err != nil && !isLastWord(a.err):
+		withhold(rest, Result{State: Unsent, Outcome: payonce.NotExecuted, Note: fmt.Sprintf(
+			"Not sent: line %d pays the same recipient, and must be settled first. %s.", first.Line, runAgain)})
+	default:
+		return rest
+	}
+	return nil
+}
+
+// isLastWord reports whether a call has ended in a way that rules out a conflict that has not shown yet.
+func isLastWord(e *payonce.Error) bool {
+	if e.Retryable {
+		return false
+	}
+	isHeld := errors.Is(e, payonce.ErrBlocked)
+	return e.Outcome != payonce.Unknown || isHeld
+}
+
+// withhold gives a result to the rows that were never sent. The others keep what the plan has found.
+func withhold(rows []*plannedRow, result Result) {
+	for _, row := range rows {
+		if row.result.State == Unsent {
+			row.result = result
+		}
+	}
+}
+
+// Follow waits until the payments that Finrock has accepted are final, or need a person. It sends no money,
+// and is bounded by ctx alone: its error says that it has stopped waiting. On Knot, [Plan.Pay] has waited already.
+func (p *Plan) Follow(ctx context.Context) error { return p.sender.follow(ctx, p) }
+
+// readPayments adds the journal's figures to the rows that are paid, even if ctx has ended.
+// It also finds those that another worker has confirmed.
+func (p *Plan) readPayments(ctx context.Context) error {
+	ctx, cancel := wait.Detach(ctx, time.Minute)
+	defer cancel()
+	for e, err := range payonce.List(ctx, p.journal, payonce.Filter{Prefix: p.file.Batch.Prefix(), Outcomes: []payonce.Outcome{payonce.Succeeded}}) {
+		if err != nil {
+			return err
+		}
+		row := p.rowOf(e.Record)
+		if row == nil || row.payment() != paymentOf(e) {
+			continue
+		}
+		before := row.result
+		row.result = resultOfEntry(e)
+		if before.State == NeedsPerson && before.Outcome == payonce.Succeeded { // The call may know more, as of another wallet.
+			row.result.State, row.result.Note = before.State, before.Note
+		}
+	}
+	return nil
+}
