@@ -19,14 +19,7 @@ func (f *Finrock) Preview(ctx context.Context, batch []TransactionRequest) (prob
 	if err := requireJournal(f.client.journal); err != nil {
 		return nil, fmt.Errorf("payonce: %w", err)
 	}
-	rows := make([]transactionPreview, len(batch))
-	err = forEachRow(ctx, len(batch), func(ctx context.Context, i int) (err error) {
-		rows[i], err = f.previewTransaction(ctx, transactionOrder(batch[i]))
-		return err
-	})
-	if err == nil {
-		err = f.previewLimits(ctx, rows)
-	}
+	rows, err := f.previewRows(ctx, batch)
 	if err != nil {
 		return nil, newReadError("preview", err)
 	}
@@ -46,11 +39,31 @@ type transactionPreview struct {
 	owed    *spend // nil unless the call would begin a payment
 }
 
-func (f *Finrock) previewTransaction(ctx context.Context, o order) (transactionPreview, error) {
+func (f *Finrock) previewRows(ctx context.Context, batch []TransactionRequest) ([]transactionPreview, error) {
+	ids := make([]string, len(batch))
+	for i, req := range batch {
+		ids[i] = req.Record.validID()
+	}
+	records, err := f.client.newBatchReader(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]transactionPreview, len(batch))
+	err = forEachRow(ctx, len(batch), func(ctx context.Context, i int) (err error) {
+		rows[i], err = f.previewTransaction(ctx, records, transactionOrder(batch[i]))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return rows, f.previewLimits(ctx, rows)
+}
+
+func (f *Finrock) previewTransaction(ctx context.Context, records batchReader, o order) (transactionPreview, error) {
 	if err := o.record.validate(); err != nil {
 		return transactionPreview{outcome: NotExecuted, problem: err}, nil
 	}
-	record, err := f.client.loadOrNew(ctx, o.record.SequenceID())
+	record, err := records.read(ctx, o.record.SequenceID())
 	if cause.IsManual(err) { // The entry cannot be read, which is this row's problem alone.
 		return transactionPreview{problem: err}, nil
 	}
@@ -65,7 +78,7 @@ func (f *Finrock) previewTransaction(ctx context.Context, o order) (transactionP
 	if row.problem != nil {
 		return row, nil
 	}
-	switch _, err := f.client.admit(ctx, o, record.state); {
+	switch _, err := f.client.admit(ctx, o, record); {
 	case errors.Is(err, ErrConflict):
 		row.problem = err
 	case err != nil:
@@ -98,14 +111,4 @@ func (f *Finrock) previewLimits(ctx context.Context, rows []transactionPreview) 
 		}
 	})
 	return cmp.Or(err, unreadable)
-}
-
-// plan adds a payment to those that are planned, or returns the error of one that does not fit beside them and those that were sent.
-func (ls limits) plan(asked spend, sent, planned totals) error {
-	earlier, before := sent.used(asked), planned.used(asked)
-	if refusal := ls.refusal(asked, used{earlier.day.Add(before.day), earlier.recipient.Add(before.recipient)}); refusal != nil {
-		return refusal
-	}
-	planned.add(asked, asked.amount)
-	return nil
 }

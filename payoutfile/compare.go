@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/payonce/payonce"
@@ -164,7 +165,7 @@ func (p *Plan) compareWithOtherBatches(ctx context.Context) error {
 		{Prefix: recordKind + "-", Outcomes: []payonce.Outcome{payonce.Unknown, payonce.Pending, payonce.Failed, payonce.NotExecuted}},
 		{Prefix: recordKind + "-", Outcomes: []payonce.Outcome{payonce.Succeeded}, ChangedWithin: time.Since(p.repeatsSince) + clockSlack},
 	} {
-		for e, err := range payonce.List(ctx, p.journal, filter) {
+		for e, err := range payonce.List(ctx, journalWithout{p.journal, p.file.Batch}, filter) {
 			if err != nil {
 				return err
 			}
@@ -172,13 +173,30 @@ func (p *Plan) compareWithOtherBatches(ctx context.Context) error {
 			if len(unsent[key]) == 0 || !p.isLatelyPaid(e) {
 				continue
 			}
-			if other, ok := BatchOf(e.Record); ok && other != p.file.Batch {
+			if other, ok := BatchOf(e.Record); ok {
 				p.refuseRepeats(unsent[key], other, e)
 				delete(unsent, key)
 			}
 		}
 	}
 	return nil
+}
+
+// A journalWithout leaves one batch out of its lists, before the work of decoding the entries.
+type journalWithout struct {
+	payonce.Journal
+	batch Batch
+}
+
+func (j journalWithout) List(ctx context.Context, filter payonce.Filter) iter.Seq2[payonce.Row, error] {
+	return func(yield func(payonce.Row, error) bool) {
+		for row, err := range j.Journal.List(ctx, filter) {
+			isLeftOut := err == nil && strings.HasPrefix(row.ID, j.batch.Prefix())
+			if !isLeftOut && !yield(row, err) {
+				return
+			}
+		}
+	}
 }
 
 // isLatelyPaid reports whether a record has paid recently, or may yet pay.

@@ -46,6 +46,15 @@ func TestBinary(t *testing.T) {
 		bin.lostReply(d)
 		bin.passwordInAFlag(d)
 	})
+	t.Run("the README's file", bin.readme)
+	t.Run("a kill on SQLite", func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "journal.db")
+		bin.twoTerminalsAndAKill(listening(t, sqlite.Open, path), "knot", func() { endSQLiteLeases(t, path) })
+	})
+	t.Run("a kill on PostgreSQL", func(t *testing.T) {
+		where := pgtest.URL(t)
+		bin.twoTerminalsAndAKill(listening(t, postgres.Open, where), "finrock", func() { pgtest.Exec(t, where, endLeases) })
+	})
 	t.Run("restore", bin.restore)
 	t.Run("signals", bin.signals)
 	t.Run("sandbox", bin.sandbox)

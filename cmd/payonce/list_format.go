@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/csv"
 	"fmt"
@@ -27,7 +28,8 @@ func (a *app) listFormat(asCSV bool) listWriter {
 	case asCSV:
 		return newCSVList(a.stdout)
 	}
-	return &tableList{table: newTable(a.stdout)}
+	out := bufio.NewWriter(a.stdout) // A table writes each cell by itself.
+	return &tableList{out: out, table: newTable(out)}
 }
 
 type jsonList struct{ w io.Writer }
@@ -69,6 +71,7 @@ func (l csvList) flush() error {
 const pageRows = 500
 
 type tableList struct {
+	out   *bufio.Writer
 	table *tabwriter.Writer
 	rows  int
 }
@@ -88,7 +91,7 @@ func (l *tableList) write(e *payonce.Entry) error {
 	return err
 }
 
-func (l *tableList) flush() error { return outputError(l.table.Flush()) }
+func (l *tableList) flush() error { return outputError(cmp.Or(l.table.Flush(), l.out.Flush())) }
 
 func orDash(cell string) string { return cmp.Or(cell, "-") }
 

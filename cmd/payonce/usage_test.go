@@ -24,6 +24,13 @@ func TestBadUsage(t *testing.T) {
 			"list --batch=":                              "give the payout a name",
 			"list --since 1999-02-01 --until 1999-01-31": "later than --since",
 			"list --until all":                           "want a date such as",
+			"pay":                                        "name one file",
+			"pay a.csv":                                  "--batch needs",
+			"pay a.csv --batch --yes":                    "--batch needs",
+			"pay a.csv --batch May 2027":                 "put it in quotes",
+			"pay a.csv --batch may":                      "both Knot and Finrock",
+			"pay a.csv --batch may --provider http":      "want knot|finrock",
+			"pay a.csv --batch may --provider knot":      "cannot be read: no such file",
 			"cancel payout-1":                            "--why needs",
 			"import payout-1 --why x":                    "--paid needs",
 			"reconcile --since 2d --until 1d --resolve --why x": "leave out --until",
@@ -67,7 +74,7 @@ func TestHelp(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.vars[envJournal] = "postgres://u:hunter2@db/j"
 		d.run(exitOK, "--help").stdout.has("Examples:", "3 the journal has no such record")
-		for _, command := range []string{"list", "show", "check", "resolve", "cancel", "import", "init", "reconcile", "sandbox"} {
+		for _, command := range []string{"list", "show", "check", "resolve", "cancel", "import", "init", "pay", "reconcile", "sandbox"} {
 			d.run(exitOK, command, "--help").stdout.has("Examples:", "payonce "+command)
 		}
 	})
@@ -76,7 +83,7 @@ func TestHelp(t *testing.T) {
 func TestMistypedJournalCreatesNothing(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		dir := d.TempDir()
-		for _, line := range []string{"list", "show payout-1", "check --all", "resolve payout-1 --unpaid --why x --yes", "cancel payout-1 --provider http --why x --yes"} {
+		for _, line := range []string{"list", "show payout-1", "check --all", "resolve payout-1 --unpaid --why x --yes", "cancel payout-1 --provider http --why x --yes", "pay a.csv --batch may"} {
 			out := d.run(exitFailed, append(strings.Fields(line), "--journal", filepath.Join(dir, "jornal.db"))...)
 			out.stderr.has("jornal.db")
 			out.stdout.is("")
