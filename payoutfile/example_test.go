@@ -1,13 +1,19 @@
 package payoutfile_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/journal/sqlite"
 	"github.com/payonce/payonce/payoutfile"
+	"github.com/payonce/payonce/sandbox"
 )
 
 func ExampleReadFile() {
@@ -24,6 +30,54 @@ func ExampleReadFile() {
 	// line 4 pays 96.25 as payoutfile-may-2026:5e099269ff4aa6c852c82884-2
 	// line 5 pays 14.8 as payoutfile-may-2026:5e099269ff4aa6c852c82884-1
 	// line 6 pays 60 as payoutfile-may-2026:c89f8562882f946a3058402c-1
+}
+
+func ExamplePayer() {
+	ctx, box := context.Background(), sandbox.New()
+	defer box.Close()
+	dir, err := os.MkdirTemp("", "payouts")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	journal, err := sqlite.Open(ctx, filepath.Join(dir, "journal.db"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer journal.Close()
+	knot, err := payonce.NewKnot(payonce.KnotConfig{
+		BaseURL: box.Knot.URL, Token: box.Knot.Token, SolanaRPC: box.Solana.URL, HTTPTransport: box, Journal: journal,
+		Poll: payonce.PollPolicy{InitialWait: 50 * time.Millisecond},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for range 2 {
+		err := payFile(ctx, journal, knot, "../examples/payouts.csv", filepath.Join(dir, "report.csv"))
+		fmt.Println(len(box.Payments()), "payments, and the error is", err)
+	}
+	// Output:
+	// 5 payments, and the error is <nil>
+	// 5 payments, and the error is <nil>
+}
+
+func payFile(ctx context.Context, journal *sqlite.Journal, knot *payonce.Knot, path, reportPath string) error {
+	file, err := payoutfile.ReadFile(path, payoutfile.Options{Batch: "payroll-2027-05", Provider: payoutfile.Knot})
+	if err != nil {
+		return err
+	}
+	ctx, release, err := journal.TryLock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	plan, err := payoutfile.Payer{Journal: journal, Knot: knot}.Plan(ctx, file)
+	if err != nil {
+		return err
+	}
+	err = plan.Pay(ctx, nil) // It sends nothing if the plan has Problems.
+	return errors.Join(err, file.SaveReport(reportPath, plan.Result))
 }
 
 func ExampleError() {

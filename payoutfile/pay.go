@@ -71,24 +71,26 @@ func (p *Plan) Pay(ctx context.Context, progress func(done, total int)) error {
 
 // openRowsByPayee returns, for each recipient and asset, the rows that go to the client, by rank.
 func (p *Plan) openRowsByPayee() (queues [][]*plannedRow) {
-	rows := make([]Row, len(p.rows))
-	for i, row := range p.rows {
-		rows[i] = row.Row
+	placeOf := map[payment]int{}
+	for i := range p.rows {
+		row := &p.rows[i]
+		if row.result.State == Paid || row.result.State == Cancelled {
+			continue
+		}
+		payee := payment{to: row.To, asset: row.Asset}
+		if _, seen := placeOf[payee]; !seen {
+			placeOf[payee] = len(queues)
+			queues = append(queues, nil)
+		}
+		queues[placeOf[payee]] = append(queues[placeOf[payee]], row)
 	}
-	for _, group := range groupByPayee(rows) {
-		var queue []*plannedRow
-		for _, i := range group {
-			if state := p.rows[i].result.State; state != Paid && state != Cancelled {
-				queue = append(queue, &p.rows[i])
-			}
-		}
-		if len(queue) > 0 {
-			slices.SortFunc(queue, func(a, b *plannedRow) int { return a.Rank - b.Rank })
-			queues = append(queues, queue)
-		}
+	for _, queue := range queues {
+		slices.SortFunc(queue, byRank)
 	}
 	return queues
 }
+
+func byRank(a, b *plannedRow) int { return a.Rank - b.Rank }
 
 // note gives a row the result of its call.
 func (r *plannedRow) note(a answer) {
@@ -112,8 +114,7 @@ func advance(queue []*plannedRow, isStopped bool) []*plannedRow {
 	case a == nil:
 		withhold(queue, stoppedRun)
 	case a.err != nil && errors.Is(a.err, payonce.ErrConflict):
-		withhold(rest, Result{State: NeedsPerson, Outcome: payonce.Unknown, Note: fmt.Sprintf(
-			"Not sent, as line %d has a conflict: this row may have been paid under that row's record. Do not pay it another way until that is cleared up.", first.Line)})
+		withhold(rest, behindConflict(first))
 	case isStopped:
 		withhold(rest, stoppedRun)
 	case a.err != nil && !isLastWord(a.err):
@@ -123,6 +124,22 @@ func advance(queue []*plannedRow, isStopped bool) []*plannedRow {
 		return rest
 	}
 	return nil
+}
+
+// behindConflict returns the result of the rows that follow one with a conflict.
+func behindConflict(first *plannedRow) Result {
+	return Result{State: NeedsPerson, Outcome: payonce.Unknown, Note: fmt.Sprintf(
+		"Not sent, as line %d has a conflict: this row may have been paid under that row's record. Do not pay it another way until that is cleared up.", first.Line)}
+}
+
+// withholdBehindConflicts makes a plan say of those rows what paying it would.
+func (p *Plan) withholdBehindConflicts() {
+	hasConflict := func(row *plannedRow) bool { return row.hasConflict }
+	for _, queue := range p.openRowsByPayee() {
+		if i := slices.IndexFunc(queue, hasConflict); i >= 0 {
+			withhold(queue[i+1:], behindConflict(queue[i]))
+		}
+	}
 }
 
 // isLastWord reports whether a call has ended in a way that rules out a conflict that has not shown yet.

@@ -54,6 +54,9 @@ func TestAPlanWithProblemsPaysNothing(t *testing.T) {
 		if _, ok := errors.AsType[*payoutfile.Error](plan.Pay(t.Context(), nil)); !ok || len(box.Payments()) > 0 {
 			t.Errorf("the problems are %v, and the ledger has %v", plan.Problems, box.Payments())
 		}
+		if result := plan.Result(mustRead(t, "ALICE,5").Rows[0]); result.Outcome != payonce.Unknown {
+			t.Errorf("a refused plan says %+v", result)
+		}
 		if _, err := (payoutfile.Payer{}).Plan(t.Context(), mustRead(t, "ALICE,5")); !errors.Is(err, payonce.ErrInvalid) {
 			t.Errorf("a Payer with no client got %v", err)
 		}

@@ -68,6 +68,8 @@ type plannedRow struct {
 	result  Result
 	account account // that its entry names, if it is paid
 	answer  *answer // of its call, once Pay has made that
+
+	hasConflict bool // the journal shows that its record has paid something else
 }
 
 // An account is where a record's money comes from.
@@ -158,6 +160,7 @@ func (p Payer) checkRows(ctx context.Context, plan *Plan) error {
 		total.Paid = total.Paid.Add(row.result.Delivered)
 	}
 	err := plan.sender.preview(ctx, plan, plan.rowsToPreview())
+	plan.withholdBehindConflicts()
 	sortProblems(plan.Problems)
 	return err
 }
@@ -178,13 +181,17 @@ func (p *Plan) rowsToPreview() (rows []*plannedRow) {
 		}
 		rows = append(rows, &p.rows[i])
 	}
+	// Limits count the rows in the order in which they are paid.
+	slices.SortStableFunc(rows, byRank)
 	return rows
 }
 
 // notePreview takes in what a client has found wrong with a row, if anything.
 func (p *Plan) notePreview(row *plannedRow, e *payonce.Error) {
 	switch {
-	case e == nil, row.result.State == NeedsPerson:
+	case e == nil:
+	case row.result.State == NeedsPerson:
+		row.hasConflict = errors.Is(e, payonce.ErrConflict)
 	case errors.Is(e, payonce.ErrConflict):
 		if !p.isRefusedForEdits { // That has been explained already.
 			p.refuse(row.Line, "this batch was begun with another provider or wallet (%s): use the same one, or pay what is left %s", causeOf(e), inANewBatch)
@@ -235,10 +242,14 @@ func sortProblems(problems []Problem) []Problem {
 // Result returns what is known of one of the file's rows: as the plan found it, and later
 // as [Plan.Pay] and [Plan.Follow] have left it. Pass it to [File.SaveReport].
 func (p *Plan) Result(row Row) Result {
-	if planned := p.byID[row.Record.ID]; planned != nil {
-		return planned.result
+	planned := p.byID[row.Record.ID]
+	switch {
+	case planned == nil:
+		return Result{}
+	case planned.result.State == Unsent && len(p.Problems) > 0: // It may have been paid under another record.
+		return Result{State: Unsent, Outcome: payonce.Unknown, Note: "Not sent: the file has problems. Do not pay it another way."}
 	}
-	return Result{}
+	return planned.result
 }
 
 // Count returns how many rows are in a state.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -130,16 +131,19 @@ func (r *payRun) connect(j journal) error {
 	r.payer.Journal = j
 	c := r.newClients(j, defaultTimeout)
 	c.retry = payonce.RetryPolicy{}
-	if provider == providers.Knot {
-		if c.limits, err = r.env.limits(envKnotLimits); err == nil {
-			r.payer.Knot, err = c.knot(providers.ModeChain)
-		}
+	variable := map[string]string{providers.Knot: envKnotLimits, providers.Finrock: envFinrockLimits}[provider]
+	if c.limits, err = r.env.limits(variable); err != nil {
 		return err
 	}
-	if c.limits, err = r.env.limits(envFinrockLimits); err == nil {
+	if provider == providers.Knot {
+		r.payer.Knot, err = c.knot(providers.ModeChain)
+	} else {
 		r.payer.Finrock, err = c.finrock()
 	}
-	return err
+	if err != nil {
+		return errors.New(strings.Replace(err.Error(), "Limits[", variable+"[", 1))
+	}
+	return nil
 }
 
 // makePlan reads the file and plans it. If that finds problems, it prints them and refuses.

@@ -33,7 +33,7 @@ func (bin binary) readme(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	stream{t, string(out)}.has("5 of 5 rows paid, 5 of them in this run", "5 of 5 rows paid, 0 of them in this run",
+	stream{t, string(out)}.has("5 of 5 rows paid, 5 of them confirmed in this run", "5 of 5 rows paid, 0 of them confirmed in this run",
 		"USDC 0 1000000000 328.55 3.7855 0", "The journal and the chain agree.")
 }
 

@@ -162,7 +162,7 @@ func (r *payRun) showSummary(paidBefore int) error {
 	p := newPage()
 	p.row()
 	paid := r.plan.Count(payoutfile.Paid)
-	p.row(fmt.Sprintf("Batch %q: %d of %s paid, %d of them in this run.", r.file.Batch, paid, count(len(r.file.Rows), "row"), paid-paidBefore))
+	p.row(fmt.Sprintf("Batch %q: %d of %s paid, %d of them confirmed in this run.", r.file.Batch, paid, count(len(r.file.Rows), "row"), paid-paidBefore))
 	for _, state := range states {
 		if rows, sums := r.sumUp(state); rows > 0 {
 			p.row("  "+string(state), count(rows, "row"), sums)

@@ -66,7 +66,7 @@ func TestPayShowsThePlanAsksAndReports(t *testing.T) {
 
 		out := d.runWith(d.Context(), func(a *app) { a.stdinIsTerminal, a.stderrIsTerminal = true, true }, exitOK, args...)
 		out.stderr.has("Pay now? [y/N]", "Paying: 3 of 4 rows done")
-		out.stdout.has("4 of 4 rows paid, 4 of them in this run")
+		out.stdout.has("4 of 4 rows paid, 4 of them confirmed in this run")
 		d.wantLedger(staffPaid...)
 		if last := d.box.Payments()[3]; last.Amount.String() != "30" {
 			d.Errorf("the last payment is %v, and not Bob's larger one", last)
@@ -97,7 +97,7 @@ func TestNoEditOfAPaidFilePaysTwice(t *testing.T) {
 			"\ufeffMay\r\n\r\nAmount;Name;Wallet\r\n10,00;a; ANN\r\n30,0;b;BOB\r\n20;b;BOB\r\n40;c;CAT\r\n",
 			"ANN\t10.00\nBOB\t30.00\nBOB\t20.00\nCAT\t40.00",
 		} {
-			d.run(exitOK, d.payArgs(provider, same, "--batch", " MAY ")...).stdout.has("0 of them in this run")
+			d.run(exitOK, d.payArgs(provider, same, "--batch", " MAY ")...).stdout.has("0 of them confirmed in this run")
 		}
 		for edit, want := range map[string]string{
 			staff + "BOB,5":  "line 4: this batch paid 20 USDC to BOB on 1 Jan 2000",
@@ -176,7 +176,7 @@ func TestPayKeepsTheLimitsInTheEnvironment(t *testing.T) {
 		d.wantLedger()
 
 		d.vars[variable] = `[{"Asset": "USDC", "PerDay": "75"}]`
-		d.run(exitOK, d.payArgs(provider, staff, "--dry-run")...).stdout.has("Line 5: Not sent: over the limit")
+		d.run(exitOK, d.payArgs(provider, staff, "--dry-run")...).stdout.has("Line 3: Not sent: over the limit")
 		d.run(exitUnsettled, d.payArgs(provider, staff)...).stdout.has("not sent 1 row 30 USDC", "Run the same command again after 2 Jan 2000")
 		d.wantLedger("ANN 10", "BOB 20", "CAT 40")
 		time.Sleep(day + time.Hour)
@@ -263,27 +263,33 @@ func TestPayFollowsFinrockUntilTheTimeout(t *testing.T) {
 func TestALostJournalAndAnEditedFilePayNobodyTwice(t *testing.T) {
 	onEachProvider(t, func(d *desk, provider string) {
 		d.run(exitOK, d.payArgs(provider, staff)...)
-		for _, content := range []string{staff, staff + "BOB,5\n"} {
-			d.vars[envJournal] = filepath.Join(d.TempDir(), "new.db")
-			d.run(exitOK, "init")
-			for range 2 {
-				if content == staff {
-					d.run(exitOK, d.payArgs(provider, content)...)
-				} else {
-					d.Log(d.run(exitUnsettled, d.payArgs(provider, content)...).stdout.s)
-				}
-				d.wantLedger(staffPaid...)
+		d.loseJournal()
+		d.run(exitOK, d.payArgs(provider, staff)...)
+
+		// Bob's new row takes the record of his first payment, and his last row gets one that was never sent.
+		d.loseJournal()
+		edited := d.payArgs(provider, staff+"BOB,5\n")
+		d.run(exitUnsettled, edited...).stdout.has("Line 6: Money moved, but not as the row asks")
+		d.run(exitUnsettled, edited...)
+		for _, row := range lines[payJSON](d.run(exitOK, append(edited, "--dry-run", "--json")...).stdout)[0].Rows {
+			if row.Outcome == payonce.NotExecuted {
+				d.Errorf("the plan denies a payment: %+v", row)
 			}
 		}
+		d.wantLedger(staffPaid...)
 	})
+}
+
+func (d *desk) loseJournal() {
+	d.vars[envJournal] = filepath.Join(d.TempDir(), "new.db")
+	d.run(exitOK, "init")
 }
 
 func TestHeldRowsGetRecordsToResolve(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.run(exitOK, d.payArgs("knot", staff)...)
 		d.box.Knot.Restart()
-		d.vars[envJournal] = filepath.Join(d.TempDir(), "new.db")
-		d.run(exitOK, "init")
+		d.loseJournal()
 		d.run(exitOK, d.payArgs("knot", staff, "--dry-run")...).stdout.has("needs a person")
 		d.run(exitUnsettled, d.payArgs("knot", staff+"DAN,1")...).stdout.has("paid 1 row", "needs a person 4 rows")
 		d.run(exitOK, "reconcile", "--since", "1d", "--resolve", "--why", "the journal was lost", "--yes")
