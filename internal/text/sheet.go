@@ -2,7 +2,7 @@ package text
 
 import "regexp"
 
-// Mark, before a cell, makes a spreadsheet keep it as text.
+// Mark makes a spreadsheet keep the cell that it begins as text.
 const Mark = "'"
 
 var (
