@@ -85,6 +85,7 @@ func (p *plan) catchesWrongResolutions() bool {
 func (p *plan) addPayoutHazards(rng random, po *payout) {
 	if p.sameAmounts && !po.trade {
 		po.amount = decimal.New(25, 0)
+		po.mint = pick(rng, po.mint, "USDC", "USDC")
 	}
 	if p.badAccounts && po.mint == "USDC" && !po.trade && rng.chance(0.3) {
 		in := p.incident(rng, accountReassigned, accountReassigned, accountFrozen)
@@ -134,6 +135,8 @@ func (p *plan) hasTraits(t *testing.T, list string) bool {
 		"fastBlocks":     p.blockTime < 100*time.Millisecond,
 		"rollbacks":      p.rollbacks,
 		"oldEntries":     p.oldEntries,
+		"cancels":        p.cancels,
+		"limits":         p.limits != nil,
 	}
 	for name := range strings.SplitSeq(list, ",") {
 		has, known := traits[name]
