@@ -17,9 +17,8 @@ import (
 const (
 	// finrockWidth is how many rows are sent at once. The client paces them, and this many fill its allowance with replies that take two seconds.
 	finrockWidth = 32
-	// finrockCalls is how often a row that is Retryable is called, and finrockPause the least time between those calls.
+	// finrockCalls is how often a row that is Retryable is called.
 	finrockCalls = 3
-	finrockPause = 5 * time.Second
 )
 
 type finrockSender struct{ client *payonce.Finrock }
@@ -96,7 +95,7 @@ func (f finrockSender) sendRow(ctx context.Context, row *plannedRow) answer {
 		if !mayPassSoon(a.err) || calls == finrockCalls {
 			return a
 		}
-		if wait.Sleep(ctx, max(a.err.RetryAfter, finrockPause)) != nil {
+		if wait.Sleep(ctx, max(a.err.RetryAfter, retryPause)) != nil {
 			return a
 		}
 	}

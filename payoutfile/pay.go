@@ -12,6 +12,9 @@ import (
 	"github.com/payonce/payonce/internal/wait"
 )
 
+// retryPause is the least time between two calls for the same thing.
+const retryPause = 5 * time.Second
+
 // An answer is what one call has said about a row.
 type answer struct {
 	row       *plannedRow

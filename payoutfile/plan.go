@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net/http"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/wait"
 )
 
 // A Payer plans and pays files.
@@ -77,7 +79,7 @@ type account struct{ provider, host, mode, cluster, wallet string }
 
 // A sender is one provider's way to check and pay rows.
 type sender interface {
-	// preview adds to the plan what the client finds in the rows, and what they need.
+	// preview adds to the plan what the client finds in the rows, and what they need. After an error it has added nothing.
 	preview(ctx context.Context, plan *Plan, rows []*plannedRow) error
 	// send pays rows, of which no two share a recipient and an asset. It calls done on the caller's
 	// goroutine for each that it has a result for. Its error says that no more should be sent.
@@ -159,10 +161,27 @@ func (p Payer) checkRows(ctx context.Context, plan *Plan) error {
 		total := plan.totalOf(row.Asset)
 		total.Paid = total.Paid.Add(row.result.Delivered)
 	}
-	err := plan.sender.preview(ctx, plan, plan.rowsToPreview())
+	err := plan.preview(ctx)
 	plan.withholdBehindConflicts()
 	sortProblems(plan.Problems)
 	return err
+}
+
+// preview runs the client's checks. It waits out a rate limit, as a run that has just stopped may have used the whole allowance.
+func (p *Plan) preview(ctx context.Context) error {
+	rows := p.rowsToPreview()
+	giveUp := time.Now().Add(longWait)
+	for {
+		err := p.sender.preview(ctx, p, rows)
+		e := asError(err)
+		if e == nil || e.HTTPStatus != http.StatusTooManyRequests {
+			return err
+		}
+		pause := max(e.RetryAfter, retryPause)
+		if time.Now().Add(pause).After(giveUp) || wait.Sleep(ctx, pause) != nil {
+			return err
+		}
+	}
 }
 
 // rowsToPreview returns the rows about which the client may know more than the journal has said. Of

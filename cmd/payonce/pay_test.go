@@ -333,6 +333,14 @@ func TestCtrlCAtAnyRequestIsSafe(t *testing.T) {
 	}
 }
 
+func TestARerunWaitsForTheAllowanceThatTheLastRunUsed(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.box.Knot.ScriptReads(slices.Repeat([]sandbox.Fault{sandbox.RateLimited}, 10)...)
+		d.run(exitOK, d.payArgs("knot", staff)...)
+		d.wantLedger(staffPaid...)
+	})
+}
+
 func TestARerunSaysThatItWaitsForALease(t *testing.T) {
 	atDesk(t, func(d *desk) {
 		d.box.Knot.Script(sandbox.Refuse)
