@@ -4,31 +4,18 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
 
-	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/text"
 )
 
 // resultNames are those of the columns that a report adds.
 var resultNames = []string{"record", "outcome", "reference", "delivered", "fee", "network_cost", "paid_at", "note"}
-
-// A Result is what became of a row. A zero figure or time is not known, and leaves its cell empty.
-type Result struct {
-	Outcome payonce.Outcome
-	// Reference is a signature or a transaction's id.
-	Reference                   string
-	Delivered, Fee, NetworkCost decimal.Decimal
-	PaidAt                      time.Time
-	// Note says what went wrong, and what to do about it.
-	Note string
-}
 
 // WriteReport writes each of f.Rows as CSV in UTF-8: the file's own columns, followed by record,
 // outcome, reference, delivered, fee, network_cost, paid_at and note. result gives a row's result.
@@ -53,11 +40,11 @@ func (f *File) WriteReport(w io.Writer, result func(Row) Result) error {
 	r := f.newReport()
 	out := csv.NewWriter(w)
 	out.Comma = r.separator
-	if err := out.Write(keepAsText(r.header())); err != nil {
+	if err := out.Write(text.KeepAsText(r.header())); err != nil {
 		return err
 	}
 	for _, row := range f.Rows {
-		if err := out.Write(keepAsText(r.line(row, result(row)))); err != nil {
+		if err := out.Write(text.KeepAsText(r.line(row, result(row)))); err != nil {
 			return err
 		}
 	}
@@ -141,7 +128,7 @@ func (r report) amountCell(typed string) string {
 	n, _ := readNumber(typed)
 	switch short := n.shortest(); {
 	case !r.lastingMarks.explain(short), isRoundedBySpreadsheets(short):
-		return textMark + n.unambiguous().String()
+		return text.Mark + n.unambiguous().String()
 	case len(n.fraction) == 3:
 		// A spreadsheet that is set to the other decimal mark saves even 0,125 as 125.
 		return n.unambiguous().String()
@@ -171,22 +158,4 @@ func oneLine(s string) string {
 		parts[i] = text.Printable(part)
 	}
 	return strings.Join(parts, " ")
-}
-
-var (
-	// formula matches where a formula can begin: at the start of a cell, and after any
-	// separator or line end in it, since a spreadsheet may split the report at another separator.
-	formula = regexp.MustCompile(`(^|[,;\t\n])("*[-+=@－＋＝＠])`)
-	// negativeNumber matches the cells that begin like a formula, and are none.
-	negativeNumber = regexp.MustCompile(`^-\d+([.,]\d+)?$`)
-)
-
-// keepAsText puts an apostrophe before every formula in cells.
-func keepAsText(cells []string) []string {
-	for i, cell := range cells {
-		if formula.MatchString(cell) && !negativeNumber.MatchString(cell) {
-			cells[i] = formula.ReplaceAllString(cell, "${1}"+textMark+"${2}")
-		}
-	}
-	return cells
 }

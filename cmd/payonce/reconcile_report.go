@@ -15,7 +15,7 @@ import (
 // A report is what reconcile prints.
 type report struct {
 	*payonce.Reconciliation
-	since time.Time
+	period
 
 	pairs, resolved []pair
 	unpaired        []*group
@@ -38,9 +38,8 @@ func (r *report) err() error {
 
 // describe writes the report as text. A payment that is in a pair is shown only there.
 func (r *report) describe(w io.Writer) error {
-	var page strings.Builder
-	table := newTable(&page)
-	row := func(cells ...string) { _ = writeRow(table, cells...) } // A Builder never fails.
+	page := newPage()
+	row := page.row
 	section := func(count int, title string, columns ...string) {
 		if count > 0 {
 			row()
@@ -61,6 +60,9 @@ func (r *report) describe(w io.Writer) error {
 	}
 	row("Wallet", r.Wallet)
 	row("Since", since)
+	if !r.until.IsZero() {
+		row("Before", timestamp(r.until))
+	}
 	row()
 	row("ASSET", "OPENING", "IN", "PAID", "FEES", "OTHER", "CLOSING")
 	for _, a := range r.Assets {
@@ -105,11 +107,9 @@ func (r *report) describe(w io.Writer) error {
 	case len(r.pairs) > 0:
 		row("Next:", "check the pairs, and settle them with --resolve --why TEXT. See "+runbookURL)
 	default:
-		row("Next:", "find out whose these payments are. See "+runbookURL)
+		row("Next:", "find out whose these payments are. payonce import gives one its record. See "+runbookURL)
 	}
-	_ = table.Flush()
-	_, err := io.WriteString(w, page.String())
-	return outputError(err)
+	return page.writeTo(w)
 }
 
 func movementCells(m payonce.Movement) []string {
@@ -128,6 +128,7 @@ type (
 	reportJSON struct {
 		Wallet     string         `json:"wallet"`
 		Since      time.Time      `json:"since"`
+		Until      string         `json:"until"`
 		Agrees     bool           `json:"agrees"`
 		Assets     []assetJSON    `json:"assets"`
 		Unverified []accountJSON  `json:"unverified"`
@@ -176,6 +177,7 @@ func (r *report) json() reportJSON {
 	return reportJSON{
 		Wallet: r.Wallet,
 		Since:  r.since.UTC(),
+		Until:  timestamp(r.until),
 		Agrees: r.agrees(),
 		Assets: convert(r.Assets, func(a payonce.AssetTotals) assetJSON {
 			return assetJSON{
