@@ -118,8 +118,15 @@ func acceptShare(s state, r Resolution, paid result) finding {
 	return r.acceptUnverified(paid)
 }
 
+// signatureOf returns a record's reference or, if it has a share of another record's transaction, that transaction's signature.
+func signatureOf(s state) string {
+	if s.reference != "" || s.outcome != Succeeded {
+		return s.reference
+	}
+	return solana.SignatureInURL(s.explorerURL)
+}
+
 // isPaidWith reports whether a record is paid by a transaction, or by its share of one.
 func isPaidWith(s state, signature string) bool {
-	isShare := s.reference == "" && s.explorerURL == solana.ExplorerURL(s.account.cluster, signature)
-	return s.outcome == Succeeded && (s.reference == signature || isShare)
+	return s.outcome == Succeeded && signatureOf(s) == signature
 }

@@ -61,6 +61,9 @@ type previewRun struct {
 	client *client
 	policy *Policy
 	shared *chaincheck.SharedSearch // set once the open rows are known
+
+	batch batchReader
+	lanes map[string]bool // those that a record had when the preview began
 }
 
 // A previewRow is a row of a plan while it is worked out.
@@ -81,6 +84,9 @@ func (row *previewRow) markUnsearched() {
 
 // previewRows fills in the rows: first from the journal, and then those that are still open from the chain.
 func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
+	if err := p.listJournal(ctx, rows); err != nil {
+		return err
+	}
 	err := forEachRow(ctx, len(rows), func(ctx context.Context, i int) error {
 		s, isOpen, err := p.previewRecord(ctx, &rows[i])
 		if isOpen {
@@ -103,6 +109,25 @@ func (p *previewRun) previewRows(ctx context.Context, rows []previewRow) error {
 		open[i].open = nil
 		return p.previewSend(ctx, open[i], s, snapshot)
 	})
+}
+
+// listJournal learns which records and lanes exist, so that a new row needs no read of its own.
+func (p *previewRun) listJournal(ctx context.Context, rows []previewRow) (err error) {
+	ids := make([]string, len(rows))
+	for i, row := range rows {
+		ids[i] = row.Request.Record.validID()
+	}
+	if p.batch, err = p.client.newBatchReader(ctx, ids); err != nil {
+		return err
+	}
+	p.lanes = map[string]bool{}
+	for row, err := range p.client.journal.List(ctx, Filter{Outcomes: unsettled}) {
+		if err != nil {
+			return cause.Journal(cause.PreferContext(ctx, err))
+		}
+		p.lanes[row.Lane] = true
+	}
+	return nil
 }
 
 // openRowsByMint returns the open rows, with those of one asset next to each other.
@@ -155,12 +180,7 @@ func (p *previewRun) checkLimits(ctx context.Context, rows []previewRow) error {
 			}
 			t := row.owed.transfer
 			asked := spend{to: t.To, asset: t.Mint, amount: t.Amount}
-			sent, before := view.totals.used(asked), planned.used(asked)
-			if refusal := p.client.limits.refusal(asked, used{sent.day.Add(before.day), sent.recipient.Add(before.recipient)}); refusal != nil {
-				rows[i].problem = cause.Both(row.problem, refusal)
-				continue
-			}
-			planned.add(asked, asked.amount)
+			rows[i].problem = cause.Both(row.problem, p.client.limits.plan(asked, view.totals, planned))
 		}
 	})
 	return cmp.Or(err, unreadable)
@@ -185,14 +205,13 @@ func (p *previewRun) previewRecord(ctx context.Context, row *previewRow) (s stat
 		return s, false, nil
 	}
 	row.id = row.Request.Record.SequenceID()
-	record, err := p.client.loadOrNew(ctx, row.id)
+	s, err = p.batch.read(ctx, row.id)
 	if cause.IsManual(err) { // The entry cannot be read, which is this row's problem alone.
 		row.problem = err
 		return s, false, nil
 	} else if err != nil {
 		return s, false, err
 	}
-	s = record.state
 	row.outcome = s.outcome
 	row.Paid = s.outcome == Succeeded
 	if s.isCancelled() {

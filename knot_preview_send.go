@@ -55,6 +55,9 @@ func (p *previewRun) previewSend(ctx context.Context, row *previewRow, s state, 
 	_, fundsErr := snapshot.CheckFunds(needs.funds, rent)
 	row.problem = cause.Both(row.problem, cause.Both(fundsErr, p.policy.refusalOf(t)))
 
+	if !p.lanes[s.terms().lane] {
+		return nil
+	}
 	other, err := p.records.peek(ctx, ByLane, s.terms().lane)
 	switch {
 	case errors.Is(err, ErrNotFound):

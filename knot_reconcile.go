@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/payonce/payonce/internal/httpx"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/wait"
 )
 
 // A Reconciliation compares a wallet's history with the journal. They agree if Unclaimed, Missing and Unverified are empty.
@@ -71,8 +73,8 @@ type Movement struct {
 //
 // It fails unless the transactions that the node lists add up to each account's balance.
 // So the node's history must reach back to since. An account whose last transaction before that
-// has been dropped is Unverified. Reconcile reads every transaction of the period, and lists the
-// whole journal. MaxElapsed limits each call to the node, and only ctx limits the whole.
+// has been dropped is Unverified. Reconcile reads every transaction of the period, and the
+// records that have changed in it. MaxElapsed limits each call to the node, and only ctx limits the whole.
 // A difference is in the result, and is no error.
 func (k *Knot) Reconcile(ctx context.Context, since time.Time) (*Reconciliation, error) {
 	return k.ReconcilePeriod(ctx, since, time.Time{})
@@ -129,13 +131,8 @@ func (p *chainProvider) reconcile(ctx context.Context, since, until time.Time) (
 	if r.statement, err = p.chain.ReadStatement(ctx, p.poller, r.payer.wallet, since, until); err != nil {
 		return nil, err
 	}
-	for row, err := range p.records.journal.List(ctx, Filter{Outcomes: []Outcome{Unknown, Pending, Succeeded}}) {
-		if err != nil {
-			return nil, cause.Journal(cause.PreferContext(ctx, err))
-		}
-		if err := r.addRecord(row); err != nil {
-			return nil, err
-		}
+	if err := r.addRecords(ctx); err != nil {
+		return nil, err
 	}
 	for _, s := range r.unsigned { // They come last, so that they take no other record's payment.
 		r.claimUnsigned(s)
@@ -170,16 +167,45 @@ func (p *chainProvider) awaitAccount(ctx context.Context, token string) (payer a
 	return payer, err
 }
 
+// addRecords adds the unsettled records, and those that have Succeeded since the period began.
+func (r *reconciler) addRecords(ctx context.Context) error {
+	const slack = 2 * time.Hour // The chain has a clock of its own.
+	paid := Filter{Outcomes: []Outcome{Succeeded}}
+	if !r.since.IsZero() {
+		paid.ChangedWithin = min(time.Since(r.since), wait.Forever) + slack
+	}
+	// The unsettled are listed first, so that one which settles meanwhile is in both lists, and not in neither.
+	open := map[string]Row{}
+	for _, filter := range []Filter{{Outcomes: unsettled}, paid} {
+		for row, err := range r.records.journal.List(ctx, filter) {
+			if err != nil {
+				return cause.Journal(cause.PreferContext(ctx, err))
+			}
+			if row.Outcome != Succeeded {
+				open[row.ID] = row
+				continue
+			}
+			delete(open, row.ID)
+			if err := r.addRecord(row); err != nil {
+				return err
+			}
+		}
+	}
+	for _, row := range slices.SortedFunc(maps.Values(open), func(a, b Row) int { return a.Created.Compare(b.Created) }) {
+		if err := r.addRecord(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // addRecord gives a record its transaction, or keeps the record for later if the statement has none.
 func (r *reconciler) addRecord(row Row) error {
-	const slack = 2 * time.Hour // A payment can follow its send by an hour, and the store has a clock of its own.
-	if row.Updated.Before(r.since.Add(-slack)) && !r.statement.Spent(row.Reference) {
-		return nil
-	}
 	s, err := decodeState(r.records.journal, row)
 	if err != nil || s.account.provider != providerKnot {
 		return err
 	}
+	s.reference = signatureOf(s)
 	if r.statement.Claim(chainRecord(s)) || !r.isOwnWallet(s.account) {
 		return nil
 	}

@@ -85,17 +85,18 @@ func (c *clients) knot(mode string) (*payonce.Knot, error) {
 		BaseURL: text.Trim(c.env(envKnotURL)), Journal: c.journal,
 		Retry: c.retry, Limits: c.limits, HTTPTransport: c.transport,
 	}
-	var tokenErr, nodeErr, sinceErr error
+	var tokenErr, nodeErr, sinceErr, lagErr error
 	cfg.Token, tokenErr = c.env.required(envKnotToken)
 	if mode == providers.ModeChain {
 		cfg.SolanaRPC, nodeErr = c.env.required(envSolanaRPC)
 		cfg.JournalSince, sinceErr = c.env.journalSince()
+		cfg.MaxNodeLag, lagErr = c.env.maxNodeLag()
 	} else {
 		cfg.TrustAPI = true
 		cfg.Wallet = c.env(envKnotWallet)
 		cfg.BaseURL = cmp.Or(cfg.BaseURL, knot.URL) // The command never pays in this mode, so this default is safe.
 	}
-	if err := cmp.Or(tokenErr, nodeErr, sinceErr); err != nil {
+	if err := cmp.Or(tokenErr, nodeErr, sinceErr, lagErr); err != nil {
 		return nil, err
 	}
 	made, err := payonce.NewKnot(cfg)
@@ -136,6 +137,7 @@ var (
 		"SolanaRPC":    envSolanaRPC,
 		"Wallet":       envKnotWallet,
 		"JournalSince": envJournalSince,
+		"MaxNodeLag":   envMaxNodeLag,
 	}
 	finrockVariables = map[string]string{
 		"APIKey":     envFinrockAPIKey,

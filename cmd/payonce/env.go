@@ -26,6 +26,7 @@ const (
 	envKnotWallet = "PAYONCE_KNOT_WALLET"
 	envKnotLimits = "PAYONCE_KNOT_LIMITS"
 	envSolanaRPC  = "PAYONCE_SOLANA_RPC"
+	envMaxNodeLag = "PAYONCE_MAX_NODE_LAG"
 
 	envFinrockAPIKey     = "PAYONCE_FINROCK_API_KEY"
 	envFinrockPrivateKey = "PAYONCE_FINROCK_PRIVATE_KEY"
@@ -42,8 +43,9 @@ const envHelp = `Environment (only what the record needs is read):
   PAYONCE_FINROCK_API_KEY *      with one of the next two
   PAYONCE_FINROCK_PRIVATE_KEY *  an RSA key in PEM, PKCS#1 or PKCS#8
   PAYONCE_FINROCK_TOKEN *        a fixed token
-and, where the service's config sets JournalSince, BaseURL, Wallet or AuthScheme:
-  PAYONCE_JOURNAL_SINCE (a date), PAYONCE_KNOT_URL, PAYONCE_KNOT_WALLET,
+and, where the service's config sets the field of that name:
+  PAYONCE_JOURNAL_SINCE (a date), PAYONCE_MAX_NODE_LAG (such as 10m),
+  PAYONCE_KNOT_URL, PAYONCE_KNOT_WALLET,
   PAYONCE_FINROCK_URL, PAYONCE_FINROCK_WALLET, PAYONCE_FINROCK_AUTH_SCHEME
 * Or name a file that holds it, in the same variable with _FILE added.`
 
@@ -68,6 +70,15 @@ func (env environment) journalSince() (time.Time, error) {
 		return since, cause.InvalidField(envJournalSince, "want a fixed date, such as 2027-03-01 or 2027-03-01T14:30:00Z")
 	}
 	return since, nil
+}
+
+// maxNodeLag returns the service's MaxNodeLag, or zero if it has none.
+func (env environment) maxNodeLag() (time.Duration, error) {
+	var lag duration
+	if typed := text.Trim(env(envMaxNodeLag)); typed != "" && lag.Set(typed) != nil {
+		return 0, cause.InvalidField(envMaxNodeLag, "want a length of time, such as 10m")
+	}
+	return time.Duration(lag), nil
 }
 
 // limits returns the Limits that a variable holds as JSON, or nil if it is not set.

@@ -196,6 +196,11 @@ func TestShowAndResolveExplainAHeldRecord(t *testing.T) {
 			d.run(exitUsage, "check", "payout-1").stderr.has(envJournalSince)
 		}
 		d.vars[envJournalSince] = " 2000-01-01 00:00:30\n"
+		for _, bad := range []string{"soon", "2d"} {
+			d.vars[envMaxNodeLag] = bad
+			d.run(exitUsage, "check", "payout-1").stderr.has(envMaxNodeLag)
+		}
+		d.vars[envMaxNodeLag] = "10m"
 		if r := d.reconcileJSON(exitDifference, "--since", "1h"); len(r.Pairs) > 0 {
 			d.Errorf("a payment of older code was paired: %+v", r.Pairs)
 		}

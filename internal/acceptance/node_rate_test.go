@@ -93,7 +93,6 @@ func TestAPayoutGoesAheadOfReconcileOnALimitedNode(t *testing.T) {
 			}
 			for i, payer := range []*payonce.Knot{knot, knot, knot, w.checked(), w.checked(), w.checked()} {
 				time.Sleep(37 * time.Second)
-				// It may wait for the node's allowance twice: to read the wallet's last transaction, and to read its own.
 				if _, err := payer.Transfer(w.within(30*time.Second), toOwnRecipient(fmt.Sprint(i))); err != nil {
 					w.Error(err)
 				}

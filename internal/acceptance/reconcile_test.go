@@ -3,6 +3,7 @@ package acceptance
 import (
 	"context"
 	"fmt"
+	"iter"
 	"net/http"
 	"regexp"
 	"slices"
@@ -438,5 +439,37 @@ func TestReconcileWaitsForAnAllowanceThatAnotherProcessHasUsedUp(t *testing.T) {
 		w.wantDifferences(result)
 		wantStrings(w, "wallet", []string{result.Wallet}, w.box.Knot.Wallet)
 		w.wantPaid(29)
+	})
+}
+
+// countingLists counts the rows that it lists.
+type countingLists struct {
+	payonce.Journal
+	rows int
+}
+
+func (j *countingLists) List(ctx context.Context, filter payonce.Filter) iter.Seq2[payonce.Row, error] {
+	return func(yield func(payonce.Row, error) bool) {
+		for row, err := range j.Journal.List(ctx, filter) {
+			if j.rows++; !yield(row, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestAShortPeriodListsOnlyItsOwnRecords(t *testing.T) {
+	inWorld(t, func(w *world) {
+		_, err := w.checked().TransferAll(w.Context(), payroll(10), nil)
+		w.must(err)
+		time.Sleep(2 * day)
+		since := startPeriod()
+		w.pay(w.checked(), payout("new"))
+		counting := &countingLists{Journal: w.journal}
+		w.wantDifferences(w.reconcile(since, func(cfg *payonce.KnotConfig) { cfg.Journal = counting }))
+		if counting.rows != 1 {
+			w.Errorf("it listed %d rows", counting.rows)
+		}
+		w.wantDifferences(w.reconcile(since, func(cfg *payonce.KnotConfig) { cfg.Journal = ignoringFilters{w.journal} }))
 	})
 }

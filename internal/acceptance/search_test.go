@@ -194,7 +194,7 @@ func TestARestoredRecordIsNotPaidAgainWhileTheNodeIsBehind(t *testing.T) {
 				wantInError(w, err, "another node")
 				if name == "the node" {
 					wantInError(w, err, "MaxNodeLag", "clock is 10m")
-				} else if took < 100*time.Second || took > 130*time.Second {
+				} else if took < 100*time.Second || took > 135*time.Second {
 					w.Errorf("it waited for %v", took)
 				}
 				w.box.Solana.Restore()

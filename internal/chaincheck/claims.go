@@ -22,10 +22,10 @@ type Statement struct {
 	// Unverified are the accounts whose lists could not be tested against their balances.
 	Unverified []Account
 
-	wallet    string
-	assets    map[string]*Totals   // by mint
-	spendings []*spending          // oldest first
-	unclaimed map[string]*spending // by signature
+	wallet      string
+	assets      map[string]*Totals // by mint
+	spendings   []*spending        // oldest first
+	bySignature map[string]*spending
 }
 
 // An Account is one of the wallet's: its own address for SOL, or a token account.
@@ -48,6 +48,14 @@ type spending struct {
 	tx       *solana.Transaction
 	lost     map[string]decimal.Decimal // by mint; what is still counted as Other
 	outflows []outflow                  // those that no record explains
+	claimed  bool                       // a record has it
+}
+
+// stillPays reports whether a transaction has a payment to the transfer's recipient that no record explains. t may be nil.
+func (sp *spending) stillPays(t *Transfer) bool {
+	return t != nil && slices.ContainsFunc(sp.outflows, func(out outflow) bool {
+		return out.mint == t.Mint && slices.ContainsFunc(out.payments, func(p Payment) bool { return p.To == t.To })
+	})
 }
 
 func (s *Statement) totalsOf(mint string) *Totals {
@@ -81,22 +89,22 @@ func (s *Statement) add(l line) {
 	}
 	if sp.tx != nil {
 		s.spendings = append(s.spendings, sp)
-		s.unclaimed[sp.tx.Signature] = sp
+		s.bySignature[sp.tx.Signature] = sp
 	}
 }
-
-// Spent reports whether the wallet lost anything by a transaction in the period that no record has claimed yet.
-func (s *Statement) Spent(signature string) bool { return s.unclaimed[signature] != nil }
 
 // Claim gives a record the transaction that it names. It reports false if the period has no
 // such transaction, or if that is not the record's payment.
 func (s *Statement) Claim(r Record) bool {
-	sp := s.unclaimed[r.Reference]
+	sp := s.bySignature[r.Reference]
 	if sp == nil {
 		return false
 	}
 	r = r.asPaidBy(s.wallet, sp.tx)
 	if _, err := r.Verify(sp.tx); err != nil {
+		return false
+	}
+	if sp.claimed && !sp.stillPays(r.Transfer) { // One transaction can pay the records of several recipients.
 		return false
 	}
 	s.claim(sp, r.Transfer)
@@ -107,7 +115,7 @@ func (s *Statement) Claim(r Record) bool {
 func (s *Statement) ClaimInDoubt(r Record) {
 	for _, sp := range s.nearSends(r) {
 		t := r.asPaidBy(s.wallet, sp.tx).Transfer
-		if s.Spent(sp.tx.Signature) && r.isAfterOpening(sp.tx) && t.IsLookAlike(sp.tx) {
+		if !sp.claimed && r.isAfterOpening(sp.tx) && t.IsLookAlike(sp.tx) {
 			s.claim(sp, t)
 			return
 		}
@@ -122,7 +130,7 @@ func (s *Statement) ClaimAmount(r Record, amount decimal.Decimal) {
 	}
 	for _, sp := range s.nearSends(r) {
 		i := slices.IndexFunc(sp.outflows, func(out outflow) bool { return isAbout(out.total, amount, out.decimals) })
-		if i >= 0 && s.Spent(sp.tx.Signature) {
+		if i >= 0 && !sp.claimed {
 			sp.outflows = slices.Delete(sp.outflows, i, i+1)
 			return
 		}
@@ -140,7 +148,7 @@ func (s *Statement) nearSends(r Record) []*spending {
 // claim moves a payment and its fees out of Other. The figures are the chain's, as an entry
 // may lack them. t is nil for a trade, which stays in Other.
 func (s *Statement) claim(sp *spending, t *Transfer) {
-	delete(s.unclaimed, sp.tx.Signature)
+	defer func() { sp.claimed = true }()
 	if t == nil {
 		sp.outflows = nil
 		return
@@ -159,7 +167,9 @@ func (s *Statement) claim(sp *spending, t *Transfer) {
 	asset.Paid = asset.Paid.Add(take(t.Mint, delivered))
 	asset.Fees = asset.Fees.Add(take(t.Mint, t.KnotFee(sp.tx)))
 	sol := s.totalsOf(solana.Native)
-	sol.Fees = sol.Fees.Add(take(solana.Native, t.NetworkCost(sp.tx)))
+	if !sp.claimed {
+		sol.Fees = sol.Fees.Add(take(solana.Native, t.NetworkCost(sp.tx)))
+	}
 
 	// Whoever else the same transaction paid is still unclaimed.
 	for i, out := range sp.outflows {

@@ -51,6 +51,8 @@ func (s *SharedSearch) candidates(ctx context.Context, c *Chain, t *Transfer, re
 		return s.byRecipient.Get(ctx, recipientKey(t), func() ([]solana.Entry, error) {
 			return c.candidates(ctx, solana.Confirmed, t, reached, isOld, s.isClaimed)
 		})
+	case len(index) == 0: // Deriving the recipient's account is slow.
+		return nil, nil
 	}
 	receiver, err := c.holdingOf(ctx, t.To, t.Mint)
 	return index[receiver], err

@@ -345,7 +345,7 @@ func (r *statementReader) checkSums(ctx context.Context) (err error) {
 
 // statement sums up the period. Each balance is taken back to the period's end.
 func (r *statementReader) statement() *Statement {
-	s := &Statement{wallet: r.wallet, assets: map[string]*Totals{}, unclaimed: map[string]*spending{}}
+	s := &Statement{wallet: r.wallet, assets: map[string]*Totals{}, bySignature: map[string]*spending{}}
 	for _, book := range r.books {
 		if book.unverified {
 			s.Unverified = append(s.Unverified, Account{Address: book.account, Mint: book.mint})

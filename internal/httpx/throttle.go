@@ -56,10 +56,8 @@ type Throttle struct {
 	pause        time.Duration // the last one; zero until there has been a 429
 	pausedUntil  time.Time
 
-	// A burst is the replies that have come within one pause's length.
-	burst       int
-	burstBegan  time.Time
-	pollsResume time.Time
+	answered []time.Time   // when the requests of the last minute were answered, unless they were refused
+	window   time.Duration // the span of the stated limit, as the last 429 showed it
 }
 
 // A throttled is a request in a throttle's queue.
@@ -134,8 +132,8 @@ func (t *Throttle) admit(r *throttled, now time.Time) (delay time.Duration, paus
 	if r.priority == Poll {
 		// Retry-After is rounded up to a second. Waiting that much longer lets other processes' payouts go first, too.
 		resumes = resumes.Add(min(t.pause/5, time.Second))
-		if t.pollsResume.After(resumes) {
-			resumes = t.pollsResume
+		if spare := t.roomBesidePayouts(now); spare.After(resumes) {
+			resumes = spare
 		}
 	}
 	// A reply that is slow, or never comes, must not stop the queue.
@@ -180,26 +178,35 @@ func (t *Throttle) Done(x *Exchange) {
 	switch {
 	case x.Status != http.StatusTooManyRequests:
 		t.run++
-		t.leaveRoomForPayouts(now)
+		recent, _ := slices.BinarySearchFunc(t.answered, now.Add(-rateWindow), time.Time.Compare)
+		t.answered = append(t.answered[recent:], now)
 	case now.Before(t.pausedUntil): // It left before the pause began.
 	default:
 		t.lastRun, t.run = t.run, 0
 		t.pause = min(max(retryAfter(x.Response, now), shortestPause), rateWindow)
 		t.pausedUntil = now.Add(t.pause)
+		t.window = 0
+		if first, ok := t.lastAnswered(int(t.stated.Load())); ok {
+			t.window = t.pausedUntil.Sub(first)
+		}
 	}
 }
 
-// leaveRoomForPayouts pauses the polls just before they would use up a stated limit. The caller holds t.mu.
-func (t *Throttle) leaveRoomForPayouts(now time.Time) {
+// roomBesidePayouts returns when a poll can leave, and still leave a tenth of the stated limit free.
+// The window is forgotten after ten of its length, as another client's requests can make it look too long.
+func (t *Throttle) roomBesidePayouts(now time.Time) time.Time {
 	stated := int(t.stated.Load())
-	if stated == 0 || t.pause == 0 {
-		return
+	oldest, ok := t.lastAnswered(stated - max(1, stated/10) - t.inFlight)
+	if !ok || now.Sub(t.pausedUntil) > 10*t.window {
+		return time.Time{}
 	}
-	if now.Sub(t.burstBegan) > t.pause {
-		t.burst = 0
-		t.burstBegan = now
+	return oldest.Add(t.window)
+}
+
+// lastAnswered returns the time of the n-th answer from the end, if there is one.
+func (t *Throttle) lastAnswered(n int) (time.Time, bool) {
+	if n < 1 || n > len(t.answered) {
+		return time.Time{}, false
 	}
-	if t.burst++; t.burst+t.inFlight >= stated-max(1, stated/10) {
-		t.pollsResume = now.Add(t.pause)
-	}
+	return t.answered[len(t.answered)-n], true
 }

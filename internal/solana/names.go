@@ -2,6 +2,8 @@ package solana
 
 import (
 	"errors"
+	"path"
+	"strings"
 
 	"github.com/payonce/payonce/internal/text"
 )
@@ -23,4 +25,13 @@ func (t *Transaction) checkNames() error {
 		}
 	}
 	return nil
+}
+
+// SignatureInURL returns the signature in an [ExplorerURL], or "".
+func SignatureInURL(link string) string {
+	link, _, _ = strings.Cut(link, "?")
+	if signature := path.Base(link); IsSignature(signature) {
+		return signature
+	}
+	return ""
 }
