@@ -14,7 +14,10 @@ func (w *world) runBatch(ctx context.Context, p *process, tk task) {
 	var batch []payonce.TransferRequest
 	for _, po := range tk.batch {
 		tk.payout = po
-		whole.rows[po.record().SequenceID()] = w.newReport(p, tk)
+		row := w.newReport(p, tk)
+		row.seen = whole.seen
+		row.accountRead.time = row.began // Nothing shows which row a read of the node was for.
+		whole.rows[po.record().SequenceID()] = row
 		batch = append(batch, po.transfer())
 	}
 	results, err := p.knot.TransferAll(context.WithValue(ctx, reportKey{}, whole), batch, nil)

@@ -32,13 +32,16 @@ type chainState struct {
 // A blindSpot is a time during which the node's lists may have lacked a final transaction.
 type blindSpot struct {
 	from, until time.Time
-	newerThan   time.Duration // only transactions this new were missing; zero if any was
+	onlyLags    bool // the lists were whole, but behind
 }
 
 const (
 	finalityBlocks = 32
 	// listLife is how long a client keeps the wallet's list, and so what the node left out of it.
 	listLife = 10 * time.Minute
+	// listReuse is how long one read of the wallet's newest entries serves.
+	listReuse  = 5 * time.Second
+	maxNodeLag = 2 * time.Minute
 )
 
 var (
@@ -207,15 +210,14 @@ func (w *world) applyHistoryFaults() {
 	if len(w.ongoing[listsOmit])+len(w.ongoing[nodePruned]) > 0 {
 		w.blindSpots = append(w.blindSpots, blindSpot{from: now})
 	} else if lag > 0 {
-		w.blindSpots = append(w.blindSpots, blindSpot{from: now, newerThan: lag})
+		w.blindSpots = append(w.blindSpots, blindSpot{from: now, onlyLags: true})
 	}
 }
 
 // An accountRead is a call's read of the accounts before a send. The search for look-alikes and the checks rest on it.
 type accountRead struct {
-	time     time.Time
-	slot     uint64
-	searched bool // the call went on to ask for a list
+	time time.Time
+	slot uint64
 }
 
 // routeToNode takes a request to the node, with the fault that is due.
@@ -230,11 +232,7 @@ func (w *world) routeToNode(req *http.Request) (*http.Response, error) {
 
 	w.mu.Lock()
 	isList := has("getSignaturesForAddress")
-	r.accountRead.searched = r.accountRead.searched || isList && r.accountRead.slot != 0
 	isAccountRead := has("getMultipleAccounts") && has("finalized") && has(r.payout.address)
-	if isAccountRead {
-		r.accountRead = accountRead{}
-	}
 	switch flaky := w.ongoing[nodeFlaky]; {
 	case w.faultsStopped || len(w.ongoing[nodeDown]) > 0:
 	case len(w.ongoing[backendHasGap]) > 0 && (isList || has("getTransaction")) && !w.refused[string(body)]:

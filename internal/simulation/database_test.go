@@ -110,9 +110,8 @@ func (w *world) save(ctx context.Context, row payonce.Row) error {
 	}
 	err := w.journal.Save(ctx, row)
 	r := reportOf(ctx)
-	if err == nil && w.rollbacks && r.accountRead.searched && r.committed != r.accountRead && isCommit(row, r.payout) {
-		r.committed = r.accountRead
-		w.commits = append(w.commits, commit{payout: r.payout, time: time.Now(), accountRead: r.accountRead})
+	if own := r.rowFor(row.ID); err == nil && w.rollbacks && own != nil && isCommit(row, own) {
+		w.commits = append(w.commits, commit{payout: own.payout, time: time.Now(), accountRead: own.accountRead})
 	}
 	if err == nil && row.Outcome == payonce.Succeeded {
 		w.claims = append(w.claims, claim{id: row.ID, signature: row.Reference, time: time.Now(), action: r.action})
@@ -123,10 +122,13 @@ func (w *world) save(ctx context.Context, row payonce.Row) error {
 	return err
 }
 
-// isCommit reports whether a row has a payout's send as about to leave.
-func isCommit(row payonce.Row, po *payout) bool {
+// isCommit reports whether a row has a call's own send as about to leave.
+func isCommit(row payonce.Row, r *report) bool {
+	if row.ID != "payout-"+r.payout.id || r.accountRead.time.IsZero() {
+		return false
+	}
 	var entry struct{ History []payonce.Event }
-	if row.ID != "payout-"+po.id || json.Unmarshal(row.Data, &entry) != nil || len(entry.History) == 0 {
+	if json.Unmarshal(row.Data, &entry) != nil || len(entry.History) == 0 {
 		return false
 	}
 	return entry.History[len(entry.History)-1].Ending == payonce.EndingUnanswered

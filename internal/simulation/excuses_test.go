@@ -18,23 +18,33 @@ func (p *payment) forgottenBy(t time.Time) bool {
 	return p.send != nil && !p.send.forgotten.IsZero() && !p.send.forgotten.After(t)
 }
 
-// couldNotSee reports whether a search for look-alikes, which ended by a time,
-// came when the payment was not final yet, or when the node may not have listed it.
+// couldNotSee reports whether a search for look-alikes, which ended by a time, came before the node had the payment, or met wrong lists.
 func (a *audit) couldNotSee(search accountRead, ended time.Time, p *payment) bool {
-	if search.slot != 0 && a.slotOf(p) > search.slot {
-		return true
+	return a.wasTooNew(search, ended, p) || a.listsWereWrong(search.time, ended)
+}
+
+// wasTooNew reports whether the node showed a payment neither in its finalized balances nor among the confirmed transactions.
+func (a *audit) wasTooNew(search accountRead, ended time.Time, p *payment) bool {
+	if search.slot != 0 && a.slotOf(p) <= search.slot {
+		return false
 	}
-	final := p.Time.Add(finalityBlocks * a.blockTime)
-	return slices.ContainsFunc(a.blindSpots, func(b blindSpot) bool {
-		switch {
-		case b.from.After(ended):
-			return false
-		case b.newerThan == 0:
-			return b.until.Add(listLife).After(search.time)
-		}
-		// A lagging node's index is behind that node, and a stall stops both.
-		return b.until.After(search.time) && (a.badNode || final.Add(b.newerThan).After(search.time))
-	})
+	hiddenFor := listReuse
+	switch {
+	case a.badNode:
+		hiddenFor += maxNodeLag
+	case a.hadBlindSpot(search.time, ended, func(blindSpot) bool { return true }):
+		hiddenFor += finalityBlocks * a.blockTime
+	}
+	return p.Time.Add(hiddenFor + a.blockTime).After(search.time)
+}
+
+// listsWereWrong reports whether the node left transactions out in a way that the wallet's balance does not show.
+func (a *audit) listsWereWrong(from, until time.Time) bool {
+	return a.hadBlindSpot(from.Add(-listLife), until, func(b blindSpot) bool { return !b.onlyLags || a.deposit == cancelsSOL })
+}
+
+func (a *audit) hadBlindSpot(from, until time.Time, counts func(blindSpot) bool) bool {
+	return slices.ContainsFunc(a.blindSpots, func(b blindSpot) bool { return !b.from.After(until) && b.until.After(from) && counts(b) })
 }
 
 // wasTakenBy reports whether a twin's record had taken the payment by a time.
@@ -67,26 +77,18 @@ func (a *audit) sentUnaware(po *payout, by time.Time, p *payment) bool {
 	})
 }
 
-// waitedForATwin reports whether a call ended behind a twin in its lane, whose check may yet take the payment.
-func (a *audit) waitedForATwin(r *report, p *payment) bool {
-	e, ok := errors.AsType[*payonce.Error](r.err)
-	return ok && e.Retryable && errors.Is(e, payonce.ErrBlocked) && slices.ContainsFunc(a.payouts, func(po *payout) bool {
-		return po != r.payout && po.isTwinOf(r.payout) && a.sentUnaware(po, r.ended, p)
-	})
-}
-
 // excusesUnpaid reports whether NotExecuted may overlook a payment. The journal must have forgotten
-// it, and the call must have ended before its search, or that search cannot have seen it.
+// it, and the call must have made a search that could not see it.
 func (a *audit) excusesUnpaid(r *report, p *payment) bool {
 	switch {
 	case a.wasTakenBy(r.ended, p):
 		return true
 	case !p.forgottenBy(r.ended):
 		return false
-	case r.accountRead.searched || refusedByACheck(r.err):
-		return a.couldNotSee(r.accountRead, r.ended, p) || a.waitedForATwin(r, p)
+	case r.cancelled, errors.Is(r.err, payonce.ErrCancelled): // The cancellation is judged instead.
+		return true
 	}
-	return r.cancelled || errors.Is(r.err, payonce.ErrCancelled) // The cancellation is judged instead.
+	return !r.accountRead.time.IsZero() && a.couldNotSee(r.accountRead, r.ended, p)
 }
 
 // excusesUnseenRevival reports whether a call may overlook a transaction that Finrock has revived.
@@ -99,12 +101,6 @@ func (a *audit) excusesUnseenRevival(r *report, p *payment) bool {
 	outOfTime := !r.ended.Before(r.deadline) || r.ended.Sub(r.began) >= min(r.timeout/4, a.retry.MaxElapsed)
 	refused := errors.Is(r.err, payonce.ErrInvalid) || r.action == check && r.err != nil
 	return !revived.Before(r.ended) || r.readFailed || outOfTime || refused
-}
-
-// refusedByACheck reports whether the checks before a send gave the error. They come after the search.
-func refusedByACheck(err error) bool {
-	e, ok := errors.AsType[*payonce.Error](err)
-	return ok && (errors.Is(e, payonce.ErrInvalid) || e.Code == "INSUFFICIENT_FUNDS" && e.HTTPStatus == 0)
 }
 
 // excusesWithholding reports whether a payment lost exactly a transfer fee that was raised after its checks.
@@ -162,5 +158,5 @@ func (a *audit) excusesCancel(r *report, p *payment) bool {
 	}
 	// The restore steps stop the workers, and repeat the cancellations.
 	sentAfterUndoing := slices.ContainsFunc(a.rollbacksAt, func(t time.Time) bool { return !t.Before(r.began) && !t.After(p.send.time) })
-	return sentAfterUndoing || a.wasTakenBy(r.ended, p) || p.forgottenBy(r.ended) && a.couldNotSee(accountRead{time: r.began}, r.ended, p)
+	return sentAfterUndoing || a.wasTakenBy(r.ended, p) || p.forgottenBy(r.ended) && a.listsWereWrong(r.began, r.ended)
 }

@@ -74,7 +74,7 @@ func (p *plan) allowsTrades() bool { return !p.rollbacks && p.deposit != cancels
 
 // allowsBatches reports whether the audit can judge a batch's rows. It cannot tell which row a read of the node was for.
 func (p *plan) allowsBatches() bool {
-	return p.mode == trust || p.mode == chain && !p.rollbacks && !p.lowFunds && !p.badAccounts && !p.transferFee
+	return p.mode == trust || p.mode == chain && !p.lowFunds && !p.badAccounts && !p.transferFee
 }
 
 // catchesWrongResolutions reports whether the client always has the evidence to refuse a person's wrong guess.

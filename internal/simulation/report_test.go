@@ -60,7 +60,6 @@ type report struct {
 	sendsBefore int
 
 	accountRead accountRead       // the call's last
-	committed   accountRead       // the last that a commit has followed
 	seen        map[string]*write // the last version of each row that the call read or wrote
 }
 

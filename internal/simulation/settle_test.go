@@ -89,6 +89,7 @@ func (w *world) resolveAfterRollback(p *process, po *payout) bool {
 	if entry := w.entry(po); entry.Outcome != payonce.Unknown || !entry.NeedsPerson {
 		return false
 	}
+	strangers := w.box.Solana.Send(sandbox.Address("stranger"), po.address, sandboxMint(po.mint), po.amount)
 	time.Sleep(15 * time.Minute) // By then a slow request has paid or never will, so the ledger is the whole truth.
 
 	// If a twin has taken the record's payment, the record takes one that its payer no longer needs.
@@ -111,6 +112,9 @@ func (w *world) resolveAfterRollback(p *process, po *payout) bool {
 			r.Outcome = payonce.NotExecuted
 		}
 		return w.runTask(p, task{worker: -1, payout: po, action: resolveTruthfully, timeout: time.Hour, resolution: r})
+	}
+	if w.seed%4 == 0 { // The person first slips, which the client must catch.
+		_ = resolveWith(strangers)
 	}
 	// A record in doubt is never NotExecuted while an unclaimed payment may be its own. It has to take that one.
 	if err := resolveWith(cmp.Or(own, spare)); errors.Is(err, payonce.ErrConflict) && twins != "" && w.entry(po).Outcome == payonce.Unknown {

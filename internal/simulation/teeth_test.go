@@ -249,6 +249,26 @@ var rules = []rule{
 		"check.go", "return s.outcome == NotExecuted && !s.cancelled && s.terms().searchable", "return false",
 	},
 	{
+		"the search sees confirmed payments", brokenPromise, "rollbacks",
+		"internal/chaincheck/lookalike.go", "c.noteUnfinal(ctx, t, unfinal)", "_ = unfinal",
+	},
+	{
+		"the search refuses a node whose clock is behind", brokenPromise, "rollbacks,badNode",
+		"internal/chaincheck/behind.go", "s.lag > c.maxLag", "false",
+	},
+	{
+		"the search waits for the wallet's list", brokenPromise, "rollbacks,badHistory",
+		"internal/chaincheck/behind.go", "len(list.newest) == 0 || list.isAheadOf(s.Slot)", "true",
+	},
+	{
+		"the search covers a batch's rows that were not reached", brokenPromise, "rollbacks",
+		"knot_batch_search.go", "if len(lookAlikes) > 0 {", "if len(lookAlikes) < 0 {",
+	},
+	{
+		"a resolution needs the wallet's own transaction", brokenPromise, "rollbacks",
+		"internal/chaincheck/match.go", "\tif !tx.SignedBy(r.Wallet) {", "\tif false {",
+	},
+	{
 		"a cancelled record is refused", brokenPromise, "cancels",
 		"cancel.go", "\tif err != nil {\n\t\treturn entry, notCancelled(", forgetCancellation,
 	},
