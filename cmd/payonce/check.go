@@ -68,7 +68,7 @@ transfer that the journal has forgotten.
 	cmd.Flags().BoolVar(&all, "all", false, "every unsettled record")
 	cmd.Flags().Var(&wanted, "outcome", "with --all, check these outcomes in place of unknown and pending, such as failed")
 	cmd.Flags().Var(&olderThan, "older-than", "with --all, only records first saved at least this long ago, such as 15m or 2d")
-	cmd.Flags().Int("parallel", 0, "") // Scripts written for the first release pass it.
+	cmd.Flags().Int("parallel", 0, "") // Scripts written for commit 03081ca pass it.
 	_ = cmd.Flags().MarkHidden("parallel")
 	cmd.Flags().Var(&timeout, "timeout", "how long to spend on each record")
 	return cmd

@@ -66,7 +66,7 @@ func (d *desk) runJobs(jobs []payonce.TransferRequest) int {
 	return int(held.Load())
 }
 
-// restore follows "After a restore" in docs/journals.md.
+// restore follows docs/restore.md.
 func (bin binary) restore(t *testing.T) {
 	d := listening(t, sqlite.Open, filepath.Join(t.TempDir(), "journal.db"))
 	balance := func(mint string) decimal.Decimal { return d.box.Solana.Balance(d.box.Knot.Wallet, mint) }

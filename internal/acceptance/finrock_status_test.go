@@ -206,7 +206,7 @@ func TestASucceededRecordThatFinrockCallsFailedHasOneAnswer(t *testing.T) {
 }
 
 func TestARecordThatMayHaveReachedFinrockKeepsItsRequest(t *testing.T) {
-	for _, stored := range []string{"by this release", "by the first release"} {
+	for _, stored := range []string{"by this release", "by commit 03081ca"} {
 		t.Run(stored, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				finrock := w.finrock(finrockOnce)
@@ -219,7 +219,7 @@ func TestARecordThatMayHaveReachedFinrockKeepsItsRequest(t *testing.T) {
 				moved.Destination = "0xb0b"
 				more.Amount = dec("101")
 				for range 2 { // the second time, after a refusal
-					if stored == "by the first release" {
+					if stored == "by commit 03081ca" {
 						w.editEntry(func(fields map[string]json.RawMessage) { delete(fields, "tied") })
 					}
 					_, err = w.checked().Transfer(w.Context(), payout("1"))

@@ -89,7 +89,7 @@ func TestOneWitnessCancelledOutProvesNothing(t *testing.T) {
 	}
 }
 
-// The first release kept no opening balances, so they come from the wallet's last transactions before the send.
+// Commit 03081ca kept no opening balances, so they come from the wallet's last transactions before the send.
 func TestAnOldEntryOpensAfterASlotWhoseChangesCancelOut(t *testing.T) {
 	for _, fault := range []sandbox.Fault{sandbox.FailBeforePaying, sandbox.FailAfterPaying} {
 		inWorld(t, func(w *world) {

@@ -175,7 +175,7 @@ func TestAfterARestoreFailedSpeaksForOneTransaction(t *testing.T) {
 	})
 }
 
-// The first release has none of these fields. It would drop them, and then send.
+// Commit 03081ca has none of these fields. It would drop them, and then send.
 func TestAnEntryThatForbidsASendIsNotInFormat1(t *testing.T) {
 	for name, test := range map[string]struct {
 		make func(*world)

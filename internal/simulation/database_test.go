@@ -134,7 +134,7 @@ func isCommit(row payonce.Row, r *report) bool {
 	return entry.History[len(entry.History)-1].Ending == payonce.EndingUnanswered
 }
 
-// withoutOpeningBalances returns an entry as the first release would have stored it.
+// withoutOpeningBalances returns an entry as commit 03081ca would have stored it.
 func (w *world) withoutOpeningBalances(data []byte) []byte {
 	var entry, watch map[string]json.RawMessage
 	if json.Unmarshal(data, &entry) != nil || json.Unmarshal(entry["watch"], &watch) != nil {

@@ -21,7 +21,7 @@ type hazards struct {
 	noSOL        bool // with lowFunds, the wallet cannot even pay for a new token account
 	sameAmounts  bool // with lowFunds, every payout is large, so that the last one is likely to be nearly covered
 	rollbacks    bool // the journal is lost or rolled back
-	oldEntries   bool // entries are stored as the first release did, with no opening balances
+	oldEntries   bool // entries are stored as commit 03081ca did, with no opening balances
 }
 
 // A depositKind is a deposit that a third party makes in the slot of a payment. No plan

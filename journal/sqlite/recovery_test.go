@@ -36,7 +36,7 @@ func openMainFile(t *testing.T, path string) *Journal {
 	return mustOpen(t, newFile(t, readFile(t, path)))
 }
 
-// openAsOldRelease connects as the first release did. It stays connected, and
+// openAsOldRelease connects as commit 03081ca did. It stays connected, and
 // leaves its commits in the log.
 func openAsOldRelease(t *testing.T, path string) *sql.DB {
 	return runSQL(t, path, migrations[0]+"PRAGMA journal_mode = WAL")
