@@ -13,6 +13,7 @@ type account struct {
 	wallet   string
 	agent    string // a token's own name for its owner, which is never compared with a wallet's name
 	login    string // a digest of the credentials that showed the cluster and the wallet
+	alias    string // a record's own name for the same wallet, until it is sent again; it is not stored
 }
 
 // conflictWith returns an ErrConflict that names the first field in which a is not
@@ -34,6 +35,9 @@ func (a account) maySpendFor(record account) bool {
 
 // exactConflictWith returns an ErrConflict that names the first field in which the two accounts differ.
 func (a account) exactConflictWith(record account) error {
+	if a.alias != "" && a.alias == record.wallet {
+		a.wallet = a.alias
+	}
 	for _, f := range [...]struct{ name, ours, theirs string }{
 		{"provider", a.provider, record.provider},
 		{"provider host", a.host, record.host},

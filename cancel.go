@@ -5,14 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/payonce/payonce/internal/cause"
 )
 
-// minCancelTime is the least time that a cancellation is given. It cannot resume as a check
-// does, since a restored journal could bring back its progress from before a forgotten send.
-const minCancelTime = 5 * time.Minute
+// minCancelTime is the least time that a cancellation is given: enough for a check, and then its own proof. It cannot
+// resume as a check does, since a restored journal could bring back its progress from before a forgotten send.
+const minCancelTime = 10 * time.Minute
 
 // A cancellation holds the state of one call to cancel.
 type cancellation struct {
@@ -23,11 +24,12 @@ type cancellation struct {
 }
 
 // cancel makes an unpaid record stay unpaid. o is the order that would have paid it.
-func (c *client) cancel(ctx context.Context, o order, by, why string) (*Entry, error) {
+// lag is how much longer it may take because the provider's evidence is behind.
+func (c *client) cancel(ctx context.Context, o order, lag time.Duration, by, why string) (*Entry, error) {
 	if err := cmp.Or(requireJournal(c.journal), o.record.validate(), cleanReason("By", &by), cleanReason("Why", &why)); err != nil {
 		return nil, notCancelled(o.record.validID(), nil, err)
 	}
-	ctx, stop := context.WithTimeoutCause(ctx, max(c.api.policy.MaxElapsed, minCancelTime), cause.ErrMaxElapsed)
+	ctx, stop := context.WithTimeoutCause(ctx, max(c.api.policy.MaxElapsed, minCancelTime+lag), cause.ErrMaxElapsed)
 	defer stop()
 	call := &cancellation{client: c, order: o, event: Event{By: by, Why: why, Cancelled: true}}
 	id := o.record.SequenceID()
@@ -155,6 +157,29 @@ func (c *cancellation) searchFor(ctx context.Context, record *leasedRecord, p pa
 	return nil
 }
 
+// lastWord returns the last event that says whether a send ran: an accepted
+// reply, a manual resolution, or an error that leaves it open. It is zero if there is none.
+func lastWord(s state) Event {
+	for _, e := range slices.Backward(s.history) {
+		if e.Ending == EndingAccepted || e.isResolution() || mayFollowForwarding(e.HTTPStatus) {
+			return e
+		}
+	}
+	return Event{}
+}
+
+// falseRefusalError returns an error if a record is NotExecuted only because an earlier release took a proxy's 4xx for a refusal.
+func falseRefusalError(s state) error {
+	if last := lastWord(s); s.outcome == NotExecuted && mayFollowForwarding(last.HTTPStatus) {
+		return onlyASendError(fmt.Sprintf("a request for the record was answered with HTTP %d, which a proxy can give after passing it on", last.HTTPStatus))
+	}
+	return nil
+}
+
+func onlyASendError(doubt string) error {
+	return fmt.Errorf("%w: %w", ErrBlocked, cause.Manualf("%s, and only sending it again can settle that: run its job, and cancel it if it ends unpaid", doubt))
+}
+
 // uncancellableError returns an error unless the record is unpaid.
 func uncancellableError(s state) error {
 	switch s.outcome {
@@ -165,5 +190,5 @@ func uncancellableError(s state) error {
 	case Pending:
 		return cause.Both(pendingError(s), s.problem())
 	}
-	return fmt.Errorf("%w: %w", ErrBlocked, cause.Manual("the record is in doubt, and only sending it again can settle that: run its job, and cancel it if it ends unpaid"))
+	return onlyASendError("the record is in doubt")
 }

@@ -56,7 +56,7 @@ func (p *finrockProvider) isOfHost(s state) bool {
 	return account{provider: p.payer.provider, host: p.payer.host}.exactConflictWith(s.account) == nil
 }
 
-// identify takes the record's name for the wallet if Finrock shows one of the
+// identify accepts the record's name for the wallet if Finrock shows one of the
 // record's transactions to this API key. The default name changes with the key.
 func (p *finrockProvider) identify(ctx context.Context, s state) (account, error) {
 	payer := p.payer
@@ -67,7 +67,7 @@ func (p *finrockProvider) identify(ctx context.Context, s state) (account, error
 	}
 	switch _, err := p.get(ctx, known); {
 	case err == nil:
-		payer.wallet = s.account.wallet
+		payer.alias = s.account.wallet
 	case !httpx.HasStatus(err, http.StatusNotFound) && !httpx.HasStatus(err, http.StatusForbidden):
 		return payer, fmt.Errorf("asking whether this key is of the record's wallet, %s: %w", s.account.wallet, err)
 	}
@@ -120,9 +120,13 @@ func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, er
 
 // confirmUnpaid reads all of the record's transactions.
 func (p *finrockProvider) confirmUnpaid(ctx context.Context, s state) (finding, error) {
-	if s.outcome == NotExecuted && s.finrock.payloadLocked {
-		return finding{}, fmt.Errorf("%w: %w", ErrBlocked, cause.Manual("the record was resolved as unpaid, but its request may have reached Finrock, "+
-			"and only sending it again can settle that: run its job, and cancel it if it fails"))
+	// An earlier transaction can have been revived, and have failed again, while that request is still unanswered.
+	isUnanswered := s.outcome == NotExecuted || lastWord(s).isResolution()
+	if s.finrock.payloadLocked && isUnanswered {
+		return finding{}, onlyASendError("the record was resolved as unpaid, but its request may have reached Finrock")
+	}
+	if err := falseRefusalError(s); err != nil {
+		return finding{}, err
 	}
 	return p.check(ctx, s)
 }

@@ -34,5 +34,5 @@ func (f *Finrock) CheckAll(ctx context.Context, filter Filter) iter.Seq2[*Entry,
 // [Finrock.Reissue] is refused from then on. Cancelling it again reads them again: Finrock can still
 // revive one, and the record is then [ErrDisputed]. A record that was resolved as unpaid is refused.
 func (f *Finrock) Cancel(ctx context.Context, req TransactionRequest, by, why string) (*Entry, error) {
-	return f.client.cancel(ctx, transactionOrder(req), by, why)
+	return f.client.cancel(ctx, transactionOrder(req), 0, by, why)
 }

@@ -33,7 +33,7 @@ type TransferResult struct {
 // recipient are paid one after another, in their order.
 //
 // A bad row stops no other, and rows that share a record are all refused. A row
-// that is Retryable is called three times at most, not counting the 429s of Knot's rate limiter
+// that is Retryable is called three times at most, not counting the 429s of Knot's rate limiter, or waits for funds,
 // while other rows are accepted. If a row must wait for longer than MaxElapsed, as at Knot's daily
 // limit, or meets a PerDay [Limit], the batch stops, though calls that have sent run to their end.
 // Rows that it did not reach, then or when ctx ends, take their outcome from the journal and,
@@ -259,7 +259,7 @@ func (b *batchRun) payRow(ctx context.Context, to recipient, row int) TransferRe
 		if !failed || !e.Retryable {
 			return result
 		}
-		if !b.isSharingAllowance(e) {
+		if !b.hasLostItsTurn(e) {
 			calls++
 		}
 
@@ -279,10 +279,11 @@ func (b *batchRun) payRow(ctx context.Context, to recipient, row int) TransferRe
 	}
 }
 
-// isSharingAllowance reports whether a row has only lost its turn to other users of the wallet's allowance, while the batch still gets some.
-func (b *batchRun) isSharingAllowance(e *Error) bool {
+// hasLostItsTurn reports whether others have only come first, for the wallet's allowance or its funds, while the batch still gets some.
+func (b *batchRun) hasLostItsTurn(e *Error) bool {
 	isLimiters := e.HTTPStatus == http.StatusTooManyRequests && e.Code == knot.RateLimitCode
-	return isLimiters && time.Since(*b.lastAccepted.Load()) <= b.client.api.policy.MaxElapsed
+	isBatchMoving := time.Since(*b.lastAccepted.Load()) <= b.client.api.policy.MaxElapsed
+	return (isLimiters || mustWait(e)) && isBatchMoving
 }
 
 // callInTurn is callRow once the row may be in flight beside the others.
@@ -320,6 +321,7 @@ func (b *batchRun) callRow(ctx context.Context, o order, to recipient, mayPostpo
 	})
 	defer postpone.Stop()
 
+	o.goesAlone = turn.weight == alone
 	o.sent = turn.noteEnding
 	o.maySend = func() error {
 		if !ignoreStop() {

@@ -1,6 +1,7 @@
 package payonce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -28,18 +29,47 @@ type batchTurns struct {
 	mu         sync.Mutex
 	firstRows  map[string]chan struct{} // by mint; holds a token while a row that may be its first is in flight
 	knownMints map[string]bool          // those for which Knot has accepted a transfer
-	dollars    []*dollarsSent           // in the last 24 hours, oldest first
-	total      decimal.Decimal          // of dollars
+	dollars    tally
+	unpriced   tally // counts the sends that are not of dollars, as Knot does not report its prices
 
-	admitting  chan struct{} // is held while a row of dollars takes its turn, so that they go in the order in which they were counted
-	inFlight   *semaphore.Weighted
-	dailyLimit *decimal.Decimal // nil until it has been read; zero if there is none
+	admitting chan struct{} // is held while a row of dollars takes its turn, so that they go in the order in which they were counted
+	inFlight  *semaphore.Weighted
+	policy    *Policy // nil until it has been read
+	notFound  bool    // the last read of the policy got a 404
 }
 
-// dollarsSent is what Knot may have counted for one call.
-type dollarsSent struct {
+// A tally adds up what Knot may have counted in the last 24 hours.
+type tally struct {
+	calls []*tallied // oldest first
+	total decimal.Decimal
+}
+
+// tallied is one call's part of a tally.
+type tallied struct {
 	amount decimal.Decimal
 	at     time.Time
+}
+
+// add counts more for a call.
+func (t *tally) add(call *tallied, more decimal.Decimal) {
+	if call.amount.IsZero() {
+		t.calls = append(t.calls, call)
+	}
+	call.amount = call.amount.Add(more)
+	t.total = t.total.Add(more)
+	for len(t.calls) > 0 && time.Since(t.calls[0].at) > limitPeriod+clockSlack {
+		t.total = t.total.Sub(t.calls[0].amount)
+		t.calls = t.calls[1:]
+	}
+}
+
+// addEarlier counts calls that were made before the tally began.
+func (t *tally) addEarlier(calls []*tallied) {
+	slices.SortFunc(calls, func(a, b *tallied) int { return a.at.Compare(b.at) })
+	for _, call := range calls {
+		t.total = t.total.Add(call.amount)
+	}
+	t.calls = append(calls, t.calls...)
 }
 
 // alone is the weight of a row that no other may overlap.
@@ -59,7 +89,8 @@ type rowTurn struct {
 	sends   int // the call counts its own
 	isFirst chan struct{}
 	weight  int64
-	dollars *dollarsSent
+	tally   *tally
+	counted tallied
 }
 
 // await returns once the order may be in flight. Its error says that ctx has ended.
@@ -118,12 +149,12 @@ func (r *rowTurn) awaitRoom(ctx context.Context, value decimal.Decimal) error {
 	}
 	weight := int64(1)
 	if knot.IsDollar(r.mint) {
-		t.readLimit(ctx)
-		r.dollars = &dollarsSent{at: time.Now()}
-		total := t.add(r.dollars, value)
-		if t.dailyLimit == nil || exceeds(total, *t.dailyLimit) {
+		t.readPolicy(ctx)
+		if r.count(&t.dollars, value); t.mayPassLimit() {
 			weight = alone
 		}
+	} else {
+		r.count(&t.unpriced, decimal.NewFromInt(1))
 	}
 	if err := t.inFlight.Acquire(ctx, weight); err != nil {
 		return err
@@ -132,9 +163,29 @@ func (r *rowTurn) awaitRoom(ctx context.Context, value decimal.Decimal) error {
 	return nil
 }
 
-// readLimit reads Knot's daily limit, and what the journal shows of the day's spending, unless it has done so already.
-func (t *batchTurns) readLimit(ctx context.Context) {
-	if t.dailyLimit != nil {
+// count adds to what Knot may count for the call.
+func (r *rowTurn) count(in *tally, more decimal.Decimal) {
+	r.turns.mu.Lock()
+	defer r.turns.mu.Unlock()
+	r.tally = in
+	r.counted.at = cmp.Or(r.counted.at, time.Now())
+	in.add(&r.counted, more)
+}
+
+// mayPassLimit reports whether all that has been counted may pass Knot's daily limit.
+func (t *batchTurns) mayPassLimit() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.policy == nil {
+		return true
+	}
+	mostUnpriced := t.unpriced.total.Mul(t.policy.MaxSingleTransactionUSD)
+	return exceeds(t.dollars.total.Add(mostUnpriced), t.policy.DailyLimitUSD)
+}
+
+// readPolicy reads Knot's limits, and what the journal shows of the day's spending, unless it has done so already.
+func (t *batchTurns) readPolicy(ctx context.Context) {
+	if t.policy != nil {
 		return
 	}
 	c := t.knot.client
@@ -145,42 +196,45 @@ func (t *batchTurns) readLimit(ctx context.Context) {
 		policy, err = t.knot.Policy(ctx)
 		return !httpx.HasStatus(err, http.StatusTooManyRequests), err
 	})
-	if httpx.HasStatus(err, http.StatusNotFound) { // An API in Knot's style need have no policy.
-		t.dailyLimit = new(decimal.Zero)
+	// An API in Knot's style need have no policy. But a proxy can give a 404 too, so it takes two.
+	notFound := httpx.HasStatus(err, http.StatusNotFound)
+	if notFound && t.notFound {
+		t.policy = &Policy{}
 	}
+	t.notFound = notFound
 	if err != nil || t.countEarlierSends(ctx) != nil {
-		return // This row goes alone, and the next one asks again.
+		return // Without a policy this row goes alone, and the next one asks again.
 	}
-	t.dailyLimit = &policy.DailyLimitUSD
+	t.policy = policy
 }
 
-// countEarlierSends counts the dollars that the journal shows as sent in the last 24 hours.
+// countEarlierSends counts what the journal shows as sent in the last 24 hours.
 func (t *batchTurns) countEarlierSends(ctx context.Context) error {
 	c := t.knot.client
 	payer, err := c.provider.identify(ctx, state{})
 	if err != nil {
 		return err
 	}
-	var earlier []*dollarsSent
+	var dollars, unpriced []*tallied
 	for row, err := range c.journal.List(ctx, Filter{ChangedWithin: limitPeriod}) {
 		if err != nil {
 			return err
 		}
 		s, err := decodeState(c.journal, row)
-		if err != nil || s.payload.operation != knot.OpTransfer || !payer.maySpendFor(s.account) {
+		if err != nil || !payer.maySpendFor(s.account) {
 			continue
 		}
-		if spent := transferSpend(&s); knot.IsDollar(spent.asset) {
-			earlier = append(earlier, &dollarsSent{amount: spent.amount.Mul(decimal.NewFromInt(sendsKnotCounts(s))), at: spent.at})
+		sends := decimal.NewFromInt(sendsKnotCounts(s))
+		if spent, isTransfer := s.spend(); isTransfer && knot.IsDollar(spent.asset) {
+			dollars = append(dollars, &tallied{amount: spent.amount.Mul(sends), at: spent.at})
+		} else {
+			unpriced = append(unpriced, &tallied{amount: sends, at: cmp.Or(s.lastSent, row.Updated)})
 		}
 	}
-	slices.SortFunc(earlier, func(a, b *dollarsSent) int { return a.at.Compare(b.at) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, sent := range earlier {
-		t.total = t.total.Add(sent.amount)
-	}
-	t.dollars = append(earlier, t.dollars...)
+	t.dollars.addEarlier(dollars)
+	t.unpriced.addEarlier(unpriced)
 	return nil
 }
 
@@ -197,31 +251,15 @@ func sendsKnotCounts(s state) (n int64) {
 	return n
 }
 
-// add counts more dollars for a call, and returns the total of the last 24 hours.
-func (t *batchTurns) add(sent *dollarsSent, more decimal.Decimal) decimal.Decimal {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if sent.amount.IsZero() {
-		t.dollars = append(t.dollars, sent)
-	}
-	sent.amount = sent.amount.Add(more)
-	t.total = t.total.Add(more)
-	for len(t.dollars) > 0 && time.Since(t.dollars[0].at) > limitPeriod+clockSlack {
-		t.total = t.total.Sub(t.dollars[0].amount)
-		t.dollars = t.dollars[1:]
-	}
-	return t.total
-}
-
 // end gives the turn back, with the result of its call.
 func (r *rowTurn) end(s *state, err error) {
 	t := r.turns
-	if r.dollars != nil { // It was counted for one send.
+	if r.tally != nil { // It was counted for one send.
 		counted := r.sends
 		if counted > 0 && s.outcome == NotExecuted && errors.Is(err, ErrRejected) {
 			counted--
 		}
-		t.add(r.dollars, r.dollars.amount.Mul(decimal.NewFromInt(int64(counted-1))))
+		r.count(r.tally, r.counted.amount.Mul(decimal.NewFromInt(int64(counted-1))))
 	}
 	r.endFirstRow(s.outcome == Succeeded && err == nil)
 	t.inFlight.Release(r.weight)

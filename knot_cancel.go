@@ -8,6 +8,7 @@ import (
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
+	"github.com/payonce/payonce/internal/knot"
 )
 
 // Cancel returns nil only if the record has paid nothing, and no call will ever pay it. That is the
@@ -18,7 +19,8 @@ import (
 // Cancel returns nil again. It waits for a worker that has the record, and checks one that is unsettled.
 //
 // With SolanaRPC it first proves that no send which the journal has forgotten has paid, or still
-// can. That takes about three minutes, so it is given five even if MaxElapsed is less. With
+// can. That takes about three minutes, so it is given ten, plus MaxNodeLag, even if MaxElapsed is less.
+// A client proves twelve records at a time, and further calls wait for their turn. With
 // TrustAPI there is no such proof: nil needs a journal that has lost nothing, and an API whose errors are true.
 //
 // Any error is an [*Error] that is never NotExecuted or Failed, and is Retryable if waiting can help.
@@ -26,11 +28,22 @@ import (
 // wallet, and [ErrBlocked] for one that is held or still in doubt. The entry also comes beside an error if it can be read.
 func (k *Knot) Cancel(ctx context.Context, req TransferRequest, by, why string) (*Entry, error) {
 	o := k.server.transferOrder(req)
-	if k.chain != nil && req.Amount.IsZero() { // It would pass for a request that could never have been sent.
+	if k.chain == nil {
+		return k.client.cancel(ctx, o, 0, by, why)
+	}
+	if req.Amount.IsZero() { // It would pass for a request that could never have been sent.
 		o.halt = cause.Invalidf("Amount: it is missing, and the journal lacks the record: give the whole request, so that its payment can be searched for")
 	}
-	return k.client.cancel(ctx, o, by, why)
+	select {
+	case k.chain.cancelling <- struct{}{}:
+		defer func() { <-k.chain.cancelling }()
+	case <-ctx.Done(): // The cancellation reports it.
+	}
+	return k.client.cancel(ctx, o, k.chain.maxNodeLag, by, why)
 }
+
+// maxCancelling keeps a client's cancellations from slowing each other's probes until none ends in time.
+const maxCancelling = 12
 
 // keysWatched is how many of a record's next keys Cancel probes. A forgotten call takes a fresh key after each 5xx.
 const keysWatched = 4
@@ -39,6 +52,7 @@ const keysWatched = 4
 // It holds the record if Knot has kept a payment under one of its keys.
 func (p *chainProvider) confirmUnpaid(ctx context.Context, s state) (finding, error) {
 	var signatures []string
+	var replied bool
 	inquiry := chaincheck.Inquiry{Record: chaincheck.Record{LastSent: time.Now()}, Chain: p.chain, Poller: p.poller}
 	inquiry.ProbeKey = func(ctx context.Context) (running chaincheck.Key, err error) {
 		keys := keysWatched
@@ -50,6 +64,7 @@ func (p *chainProvider) confirmUnpaid(ctx context.Context, s state) (finding, er
 			if err != nil || kept.Running {
 				return kept, err
 			}
+			replied = replied || kept.Replied
 			if kept.Signature != "" && !slices.Contains(signatures, kept.Signature) {
 				signatures = append(signatures, kept.Signature)
 			}
@@ -58,6 +73,9 @@ func (p *chainProvider) confirmUnpaid(ctx context.Context, s state) (finding, er
 	}
 	if err := inquiry.AwaitExpiry(ctx); err != nil {
 		return finding{}, fmt.Errorf("waiting until no earlier send can land: %w", err)
+	}
+	if replied && s.payload.operation != knot.OpTransfer { // Only a transfer can be held.
+		return finding{}, onlyASendError("Knot has kept a reply under the record's key that this journal lacks")
 	}
 	return p.holdIfPaid(ctx, s, signatures)
 }

@@ -72,6 +72,7 @@ type chainProvider struct {
 	claims       wait.Cache[claim] // by signature
 	sends        recentSends
 	accounts     wait.Cache[account] // by token
+	cancelling   chan struct{}       // has a value for each cancellation that is under way
 }
 
 // maxJournalSinceAhead allows for clocks that differ.
@@ -106,6 +107,7 @@ func newChainProvider(server *knotServer, records reader, poller wait.Poller, cf
 		maxNodeLag:   maxNodeLag,
 		claims:       wait.Cache[claim]{Limit: maxClaims},
 		sends:        recentSends{nodeLag: max(maxNodeLag, defaultMaxNodeLag)},
+		cancelling:   make(chan struct{}, maxCancelling),
 	}, nil
 }
 

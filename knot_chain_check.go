@@ -107,6 +107,7 @@ func chainRecord(s state) chaincheck.Record {
 		Operation: s.payload.operation,
 		Reference: s.reference,
 		Pending:   s.outcome == Pending,
+		Watched:   s.sent,
 		FirstSent: s.firstSent,
 		LastSent:  s.lastSent,
 		Progress:  s.chain.progress,

@@ -76,9 +76,8 @@ func (k *Knot) importPayment(ctx context.Context, record *leasedRecord, asked st
 		}
 	}
 
-	// A record that is in doubt in the lane is settled first, because the payment may be its own.
 	record.startOver(asked.kind, asked.account, asked.payload)
-	if err := k.client.takeLane(ctx, record); err != nil {
+	if err := k.client.takeLaneToClaim(ctx, record); err != nil {
 		return nil, err
 	}
 	if shared, err := k.chain.isShared(ctx, record.state, r.Reference); err != nil {

@@ -3,6 +3,8 @@ package payonce
 import (
 	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/knot"
+	"github.com/payonce/payonce/internal/solana"
 	"github.com/payonce/payonce/internal/text"
 )
 
@@ -21,6 +23,14 @@ func transferSpend(s *state) spend {
 		spent.at = s.paidAt
 	}
 	return spent
+}
+
+func tradeSpend(s *state) spend {
+	sold := s.payload.value(fieldFrom)
+	if sold == knot.WrappedSOL { // A trade wraps the wallet's own SOL.
+		sold = solana.Native
+	}
+	return spend{asset: sold, amount: amount.Parse(s.payload.value(fieldAmount)), at: s.lastSent, position: s.position}
 }
 
 // wasPaidByOwnSend reports whether a payment followed a send of this journal's, and was not imported or found.

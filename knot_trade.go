@@ -40,6 +40,8 @@ type TradeReceipt struct {
 	Replayed bool
 }
 
+const fieldFrom = "From"
+
 // Trade makes a record's swap at most once, and returns as [Knot.Transfer] does.
 // A trade cannot be recognised on chain without its signature, so with SolanaRPC
 // one that stays in doubt is Unknown until a person resolves it.
@@ -51,7 +53,7 @@ func (k *Knot) Trade(ctx context.Context, req TradeRequest) (*TradeReceipt, erro
 	}
 	value, amountErr := amount.Check("Amount", req.Amount)
 	slippage := cmp.Or(req.SlippageBps, 50)
-	fields := []Field{{"From", from}, {fieldTo, to}, {"Amount", value}, {"SlippageBps", strconv.Itoa(slippage)}}
+	fields := []Field{{fieldFrom, from}, {fieldTo, to}, {fieldAmount, value}, {"SlippageBps", strconv.Itoa(slippage)}}
 	o := order{
 		record:  req.Record,
 		payload: payload{operation: knot.OpTrade, fields: fields},

@@ -103,8 +103,25 @@ func (c *client) awaitLane(ctx context.Context, record *leasedRecord) error {
 // text, because it is not this record's cause.
 func blockedBy(ctx context.Context, id string, theirs error) error {
 	text := fmt.Sprintf("%s, a payment to the same recipient, must be settled first (%v)", id, theirs)
-	if !cause.Retryable(theirs) {
-		return fmt.Errorf("%w: %w", ErrBlocked, cause.Manual(text))
+	if cause.Retryable(theirs) {
+		return fmt.Errorf("%w: %w", ErrBlocked, cause.Opaque(text, cause.FromContext(ctx)))
 	}
-	return fmt.Errorf("%w: %w", ErrBlocked, cause.Opaque(text, cause.FromContext(ctx)))
+	err := fmt.Errorf("%w: %w", ErrBlocked, cause.Manual(text))
+	if errors.Is(theirs, cause.ErrPossiblePayment) {
+		return cause.Marked(err, errLaneUndecided)
+	}
+	return err
+}
+
+var errLaneUndecided = errors.New("only a person can say whether a payment is that of the record in the lane")
+
+// takeLaneToClaim is takeLane for a record to which a person gives a payment. The record in the lane is settled
+// first, as the payment may be its own. If only a person can tell, this is their answer, and no lane is needed.
+func (c *client) takeLaneToClaim(ctx context.Context, record *leasedRecord) error {
+	err := c.takeLane(ctx, record)
+	if errors.Is(err, errLaneUndecided) {
+		record.inLane = false
+		return record.save(ctx)
+	}
+	return err
 }

@@ -27,6 +27,8 @@ type order struct {
 	refusal error
 	// amendment is set for a call that may make an accepted record payable again.
 	amendment amendment
+	// goesAlone asks for the wallet's abandoned sends to be settled first, as they may still land.
+	goesAlone bool
 	// maySend, if set, is asked last before each send. Its error ends the call.
 	maySend func() error
 	// sent, if set, is told of each attempt that no retry follows at once.

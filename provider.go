@@ -137,7 +137,9 @@ type withoutEvidence struct{ withoutSearch }
 func (withoutEvidence) check(context.Context, state) (finding, error) { return finding{}, nil }
 
 // confirmUnpaid has only the journal's word, which is that no send is in doubt.
-func (withoutEvidence) confirmUnpaid(context.Context, state) (finding, error) { return finding{}, nil }
+func (withoutEvidence) confirmUnpaid(_ context.Context, s state) (finding, error) {
+	return finding{}, falseRefusalError(s)
+}
 
 // lateArrival is how long after its attempt has ended a request may still reach an API.
 const lateArrival = 30 * time.Second

@@ -46,6 +46,14 @@ func (s *state) spend() (spend, bool) {
 	return spend{}, false
 }
 
+// outlay is spend for an operation that no limit counts, but that takes from the funds for payments.
+func (s *state) outlay() (spend, bool) {
+	if s.payload.operation == knot.OpTrade {
+		return tradeSpend(s), true
+	}
+	return spend{}, false
+}
+
 // parts are what the providers keep about a record. Only its own provider reads each.
 type parts struct {
 	chain     chainPart

@@ -33,9 +33,12 @@ func (c *client) resolve(ctx context.Context, record *leasedRecord, r Resolution
 	if err := resolvableError(record.state); err != nil {
 		return err
 	}
-	// A held record has given up its lane. A record that is in doubt there is settled first, as the payment may be its own.
-	if record.isHeld() {
-		if err := c.takeLane(ctx, record); err != nil {
+	if record.isHeld() { // It has given up its lane.
+		takeLane := c.takeLane
+		if r.Outcome == Succeeded {
+			takeLane = c.takeLaneToClaim
+		}
+		if err := takeLane(ctx, record); err != nil {
 			return err
 		}
 	}

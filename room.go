@@ -49,13 +49,13 @@ func (v *spending) crowdAround(id string) crowd {
 		default:
 			c.behind = append(c.behind, other.spend)
 		}
-		if now.After(other.leasedUntil) {
+		if other.isAbandoned(now) {
 			c.abandoned = append(c.abandoned, other.id)
 		}
 	}
 	for _, other := range v.inFlight {
 		c.inFlight = append(c.inFlight, other.spend)
-		if other.awaitsProof && now.After(other.leasedUntil) {
+		if other.awaitsProof && other.isAbandoned(now) {
 			c.abandoned = append(c.abandoned, other.id)
 		}
 	}
@@ -87,6 +87,7 @@ func (c *client) viewOf(payer account) *spending {
 		payer = account{provider: payer.provider, host: payer.host}
 	}
 	payer.login = ""
+	payer.alias = ""
 	view := c.view.Load()
 	if view != nil && view.wallet == payer {
 		return view
@@ -136,7 +137,7 @@ func (c *client) needsRoom(s *state) bool {
 
 // prepareInRoom is the provider's prepare for a record that has claimed room. It returns once the record has that room, or is refused.
 func (p *payment) prepareInRoom(ctx context.Context) (request, error) {
-	if !p.record.inLane { // Taking a lane has saved the claim.
+	if p.record.terms().lane == "" { // Taking a lane has saved the claim.
 		if err := p.record.save(ctx); err != nil {
 			return request{}, err
 		}
@@ -186,6 +187,9 @@ func (p *payment) countOthers(ctx context.Context) (others crowd, limitErr, err 
 		others = view.crowdAround(p.id)
 		limitErr = p.checkLimits(view, asked, others)
 	})
+	if limitErr == nil && p.order.goesAlone && len(others.abandoned) > 0 {
+		limitErr = errNoRoomYet
+	}
 	return others, limitErr, err
 }
 
@@ -208,6 +212,9 @@ func (p *payment) awaitRoom(ctx context.Context, why error, others crowd, pause 
 	}
 	if len(others.abandoned) > 0 {
 		p.settleAbandoned(ctx, others.abandoned)
+		if err := p.viewOf(p.payer).reread(ctx, others.abandoned); err != nil {
+			return err
+		}
 	}
 	return wait.Sleep(ctx, pause)
 }

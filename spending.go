@@ -13,6 +13,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/payonce/payonce/internal/cause"
+	"github.com/payonce/payonce/internal/wait"
 )
 
 // This file keeps a view of what a wallet has lately sent, according to the journal that all workers share.
@@ -20,7 +21,8 @@ import (
 const (
 	// readOverlap is how far each read of the journal reaches back before the last one. A store
 	// may stamp a row before its commit shows, which a save can take up to writeTimeout to do.
-	readOverlap = writeTimeout + 5*time.Second
+	readOverlap    = writeTimeout + clockTolerance
+	clockTolerance = 5 * time.Second
 	// clockSlack allows for a send that ends after its row's last save, and for clocks that differ.
 	clockSlack = 5 * time.Minute
 	// flightTime is how long a send counts against the funds if nothing shows when the balances have it.
@@ -38,6 +40,7 @@ type counted struct {
 	id      string
 	version int64
 	updated time.Time // on the store's clock
+	settled bool
 
 	// until is when it stops counting against a limit. It is zero for a record that does not count.
 	until  time.Time
@@ -48,6 +51,8 @@ type counted struct {
 	awaitsProof bool
 	leasedUntil time.Time
 }
+
+func (c *counted) isAbandoned(now time.Time) bool { return !now.Before(c.leasedUntil) }
 
 // isInFlight reports whether the record was sent, and the provider's balances may not show that yet.
 func (c *counted) isInFlight(now time.Time) bool {
@@ -65,7 +70,8 @@ type spending struct {
 	turn      chan struct{} // is held while the view is read or refreshed, and guards the rest
 	refreshed uint64        // the number of the last refresh that succeeded
 	readAt    time.Time     // when that one began
-	newest    time.Time     // the last save that was seen, on the store's clock
+	lastSave  time.Time     // the last save that it listed, on the store's clock
+	newest    time.Time     // the last save that any has listed
 	listedAt  time.Time     // when the unsettled records were last listed whole
 
 	byID       map[string]*counted
@@ -134,12 +140,14 @@ func (v *spending) refresh(ctx context.Context) error {
 		}
 		v.listedAt = began
 	}
-	window := min(time.Since(v.readAt), v.period+clockSlack) + readOverlap
-	for row, err := range v.records.journal.List(ctx, Filter{ChangedWithin: window}) {
-		if err != nil {
-			return err
-		}
-		v.note(row)
+	elapsed := time.Since(v.readAt)
+	lastSave, err := v.listChanges(ctx, elapsed)
+	// The store's clock has run ahead of this one if it was stepped, or if this machine slept.
+	if storeElapsed := lastSave.Sub(v.lastSave); err == nil && storeElapsed-clockTolerance > elapsed {
+		_, err = v.listChanges(ctx, storeElapsed)
+	}
+	if err != nil {
+		return err
 	}
 	for id := range v.unreadable { // A row that is mended by hand keeps its times.
 		if err := v.reload(ctx, id); err != nil {
@@ -148,7 +156,21 @@ func (v *spending) refresh(ctx context.Context) error {
 	}
 	v.refreshed = number
 	v.readAt = began
+	v.lastSave = lastSave
 	return nil
+}
+
+// listChanges notes the rows that have changed within some time, and returns when the last of them was saved.
+func (v *spending) listChanges(ctx context.Context, within time.Duration) (lastSave time.Time, err error) {
+	window := min(within, v.period+clockSlack) + readOverlap
+	for row, err := range v.records.journal.List(ctx, Filter{ChangedWithin: window}) {
+		if err != nil {
+			return lastSave, err
+		}
+		v.note(row)
+		lastSave = latest(lastSave, row.Updated)
+	}
+	return cmp.Or(lastSave, v.lastSave), nil
 }
 
 // relist reads the unsettled records, however old they are, and drops what the view no longer needs.
@@ -162,15 +184,37 @@ func (v *spending) relist(ctx context.Context) error {
 		v.note(row)
 	}
 	for id, c := range v.byID {
-		if v.isOld(c.updated) && !listed[id] {
+		switch {
+		case listed[id]:
+		case v.isOld(c.updated):
 			v.forget(id)
+		case !c.settled: // Its last save showed too late for the reads of what had changed.
+			if err := v.reload(ctx, id); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// isOld reports whether a row was last saved before the period. It compares only times of the store's clock.
-func (v *spending) isOld(updated time.Time) bool { return v.newest.Sub(updated) > v.period+clockSlack }
+// isOld reports whether a row was last saved before the period. Either clock may be ahead, so both must say so.
+func (v *spending) isOld(updated time.Time) bool {
+	return min(v.newest.Sub(updated), time.Since(updated)) > v.period+clockSlack
+}
+
+// reread brings some records up to date, however late their last saves have shown.
+func (v *spending) reread(ctx context.Context, ids []string) error {
+	var reloadErr error
+	err := v.read(ctx, wait.Forever, func() {
+		for _, id := range ids {
+			reloadErr = cmp.Or(reloadErr, v.reload(ctx, id))
+		}
+	})
+	if reloadErr != nil {
+		return cause.Journal(cause.PreferContext(ctx, reloadErr))
+	}
+	return err
+}
 
 func (v *spending) reload(ctx context.Context, id string) error {
 	row, err := v.records.journal.Load(ctx, ByID, id)
@@ -200,10 +244,14 @@ func (v *spending) note(row Row) {
 		v.unreadable[row.ID] = err
 		return
 	}
-	c := &counted{id: row.ID, version: row.Version, updated: row.Updated, leasedUntil: time.Now().Add(row.Lease)}
+	c := &counted{id: row.ID, version: row.Version, updated: row.Updated, settled: row.Outcome.settled(), leasedUntil: time.Now().Add(row.Lease)}
 	v.byID[row.ID] = c
-	spent, isCounted := s.spend()
-	if !isCounted || !v.wallet.maySpendFor(s.account) {
+	spent, isPayment := s.spend()
+	takesFunds := isPayment
+	if !isPayment {
+		spent, takesFunds = s.outlay()
+	}
+	if !takesFunds || !v.wallet.maySpendFor(s.account) {
 		return
 	}
 	c.spend = spent
@@ -219,7 +267,9 @@ func (v *spending) note(row Row) {
 	if sendError(&s, terms, time.Now()) == nil { // Its next send is not checked.
 		c.until = latest(c.until, keyExpiry(&s, terms))
 	}
-	v.count(c)
+	if isPayment {
+		v.count(c)
+	}
 	if v.forFunds && !terms.held {
 		c.awaitsProof = terms.retry.needsProof && !s.outcome.settled() && !s.needsPerson
 		v.noteForFunds(c)

@@ -39,6 +39,7 @@ type state struct {
 	history     []Event
 
 	changed bool // a finding was applied since it was loaded
+	sent    bool // it was sent since it was loaded
 }
 
 // A result is what a provider accepted for a record.
@@ -108,6 +109,7 @@ func (s *state) beginSend(a *attempt, retry retryState, now time.Time) {
 		s.firstSent = now.UTC()
 	}
 	s.outcome = Unknown
+	s.sent = true
 	s.key = a.key
 	s.keyUse = retry.key
 	s.keyUse.Unanswered = true

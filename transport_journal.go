@@ -178,7 +178,7 @@ func (t *Transport) Cancel(ctx context.Context, record Record, by, why string) (
 	if err != nil {
 		return nil, notCancelled(record.validID(), nil, err)
 	}
-	return c.cancel(ctx, order{record: record, payload: payload{operation: operationRequest}}, by, why)
+	return c.cancel(ctx, order{record: record, payload: payload{operation: operationRequest}}, 0, by, why)
 }
 
 func (t *Transport) checkOrResolve(ctx context.Context, record Record, r *Resolution) (*Entry, error) {

@@ -29,10 +29,10 @@ var production = timing{
 	shutdown:    15 * time.Second,
 }
 
-// jobTimeout lets payonce's own limits end a run, and Cancel's is at least five minutes.
+// jobTimeout lets payonce's own limits end a run, and Cancel's is at least twelve minutes.
 // River's default, one minute, would cut short the proof that a transfer did not happen.
 func (t timing) jobTimeout() time.Duration {
-	return max(t.retry.MaxElapsed, 5*time.Minute) + time.Minute
+	return max(t.retry.MaxElapsed, 12*time.Minute) + time.Minute
 }
 
 // A service is what both kinds of job work with.

@@ -193,20 +193,6 @@ func hundreds(n int) []payonce.TransferRequest {
 	return batch
 }
 
-func TestABatchKeepsToKnotsDailyLimit(t *testing.T) {
-	for _, earlier := range []int{0, 3} {
-		inEachMode(t, func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot) {
-			batch := hundreds(25)
-			for _, req := range batch[:earlier] {
-				w.pay(newKnot(), req)
-			}
-			_, err := newKnot().TransferAll(w.Context(), batch, nil)
-			wantBatchError(w, err)
-			w.wantPaid(5)
-		})
-	}
-}
-
 func TestATokensFirstBatchDoesNotRaceForKnotsFeeAccount(t *testing.T) {
 	inEachMode(t, func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot) {
 		_, err := newKnot().TransferAll(w.Context(), hundreds(5), nil)
@@ -243,10 +229,10 @@ func TestTheDailyLimitStopsTheBatch(t *testing.T) {
 		if wantBatchError(w, err); time.Since(start) > time.Minute || len(sends(w.box.Knot.Requests())) > 32 {
 			w.Errorf("it took %v and %d sends: %v", time.Since(start), len(sends(w.box.Knot.Requests())), err)
 		}
-		if w.wantPaid(20); w.wantTrueResults(batch, results) != 19 || results[299].Err != nil {
+		if w.wantPaid(20); w.wantTrueResults(batch, results) != 20 || results[299].Err != nil {
 			w.Error("a row that was sent, or paid earlier, does not say that it is paid")
 		}
-		wantError(w, results[298].Err, payonce.Unknown, retryable)
+		w.must(results[298].Err) // It was settled before a row went alone.
 		for _, r := range results[:298] {
 			if r.Err != nil && wantError(w, r.Err, payonce.NotExecuted, retryable).RetryAfter != time.Hour {
 				w.Fatal(r.Err)

@@ -2,8 +2,11 @@ package acceptance
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"log/slog"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -343,6 +346,104 @@ func TestAPaymentThatCancelFindsUnderTheKeyHasItsTrueAmount(t *testing.T) {
 		if entry := w.entry("1"); !entry.Delivered.Equal(dec("25")) || entry.NeedsPerson {
 			w.Errorf("%+v", entry)
 		}
+		w.wantPaid(1)
+	})
+}
+
+func TestManyCancellationsAtOnceAllEnd(t *testing.T) {
+	inWorld(t, func(w *world) {
+		knot := w.checked()
+		var calls sync.WaitGroup
+		for i := range 100 {
+			calls.Go(func() {
+				if err := w.cancelAt(knot, toOwnRecipient(strconv.Itoa(i))); err != nil {
+					w.Error(err)
+				}
+			})
+		}
+		calls.Wait()
+		w.wantPaid(0)
+	})
+}
+
+func TestCancelEndsBesideABatch(t *testing.T) {
+	inWorld(t, func(w *world) {
+		knot := w.checked()
+		var batch []payonce.TransferRequest
+		for i := range 600 {
+			row := toOwnRecipient("row" + strconv.Itoa(i))
+			row.Amount = dec("0.1")
+			batch = append(batch, row)
+		}
+		var paying sync.WaitGroup
+		paying.Go(func() { _, _ = knot.TransferAll(w.Context(), batch, nil) }) // The ledger is counted below.
+		time.Sleep(time.Minute)
+		w.must(w.cancelAt(knot, payout("1")))
+		paying.Wait()
+		w.wantPaid(len(batch))
+	})
+}
+
+func TestCancelAllowsForMaxNodeLag(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.must(w.cancelAt(w.checked(maxNodeLag(15*time.Minute)), payout("1")))
+		w.wantPaid(0)
+	}, sandbox.ClockDrift(-12*time.Minute))
+}
+
+func TestCancelRefusesATradeThatTheJournalHasForgotten(t *testing.T) {
+	inWorld(t, func(w *world) {
+		trade := payonce.TradeRequest{Record: record("1"), From: "USDC", To: "SOL", Amount: dec("20")}
+		w.box.Knot.Script(sandbox.RateLimited)
+		_, _ = w.checked(oneAttempt).Trade(w.Context(), trade)
+		restore := w.backUp("1")
+		_, err := w.checked().Trade(w.Context(), trade)
+		w.must(err)
+		restore()
+		wantError(w, w.cancelAt(w.checked(), payout("1")), payonce.Unknown, notRetryable, payonce.ErrBlocked)
+		w.wantPaid(1)
+	})
+}
+
+// The last release stored a 408 or a 499 as a refusal.
+func TestCancelDoubtsARefusalThatAProxyMayHaveGiven(t *testing.T) {
+	for _, status := range []string{"408", "499"} {
+		inWorld(t, func(w *world) {
+			w.box.Finrock.Script(sandbox.Refuse)
+			_, _ = w.finrock().CreateTransaction(w.Context(), withdrawal("1"))
+			w.storeRefusalAs(status)
+			wantError(w, w.cancelAtFinrock(), payonce.Unknown, notRetryable, payonce.ErrBlocked)
+			w.ended(w.finrock(), "Failed")
+			w.must(w.cancelAtFinrock())
+			w.wantPaid(0)
+		})
+		inWorld(t, func(w *world) {
+			_ = w.payThrough(answering(canned(400, "")), keepsItsKey)
+			w.storeRefusalAs(status)
+			_, err := w.journalled(nil, keepsItsKey).Cancel(w.Context(), record("1"), customer, changedMind)
+			wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrBlocked)
+		})
+	}
+}
+
+func (w *world) storeRefusalAs(status string) {
+	w.editEntry(func(fields map[string]json.RawMessage) {
+		fields["history"] = regexp.MustCompile(`"http_status":\d+`).ReplaceAll(fields["history"], []byte(`"http_status":`+status))
+	})
+}
+
+func TestCancelRefusesWhileAReissueIsUnanswered(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.ended(w.finrock(), "Failed")
+		w.box.Finrock.Script(sandbox.LoseReply)
+		_, _ = w.finrock(finrockOnce).Reissue(w.Context(), first, withdrawal("1"))
+		_, err := w.finrock().Resolve(w.Context(), record("1"), payonce.Resolution{Outcome: payonce.NotExecuted, By: "on-call", Why: "a guess"})
+		w.must(err)
+		for _, status := range []string{"Pending", "Failed"} {
+			w.box.Finrock.SetStatus(first, status)
+			_, _ = w.finrock().Check(w.Context(), record("1"))
+		}
+		wantError(w, w.cancelAtFinrock(), payonce.Unknown, notRetryable, payonce.ErrBlocked)
 		w.wantPaid(1)
 	})
 }

@@ -140,12 +140,10 @@ func TestARecordThatWasRefusedInTheBackupIsHeldToo(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.box.Knot.Script(sandbox.Refuse)
 		_, _ = w.checked().Transfer(w.Context(), payout("1"))
-		backup, err := w.journal.Load(w.Context(), payonce.ByID, "payout-1")
-		w.must(err)
+		restore := w.backUp("1")
 		signature := w.paidAndForgotten(payout("1"))
-		backup.Version = 1
-		w.must(w.journal.Save(w.Context(), backup))
-		_, err = w.checked().Transfer(w.Context(), payout("1"))
+		restore()
+		_, err := w.checked().Transfer(w.Context(), payout("1"))
 		w.wantHeld(err, "1", signature)
 		w.wantPaid(1)
 	})
@@ -454,4 +452,36 @@ func TestImportSettlesARecordInAnyOpenState(t *testing.T) {
 			})
 		})
 	}
+}
+
+// backUp returns a function that replaces the journal with one that has only this record, as it is now.
+func (w *world) backUp(id string) (restore func()) {
+	backup, err := w.journal.Load(w.Context(), payonce.ByID, record(id).SequenceID())
+	w.must(err)
+	return func() {
+		w.loseJournal()
+		backup.Version = 1
+		w.must(w.journal.Save(w.Context(), backup))
+	}
+}
+
+func TestARestoredRecordInDoubtDoesNotTakeTheNextOnesPayment(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.leaveInDoubt(payout("1"), sandbox.FailBeforePaying)
+		restore := w.backUp("1")
+		w.must(w.cancelAt(w.checked(), payout("1")))
+		signature := w.pay(w.checked(), payout("2")).Signature
+		restore()
+		w.box.Knot.Restart()
+
+		wantError(w, w.cancelAt(w.checked(), payout("1")), payonce.Unknown, notRetryable)
+		_, err := w.checked().Transfer(w.Context(), payout("2"))
+		w.wantPaid(1)
+		w.wantHeld(err, "2", signature)
+
+		_, err = w.checked().Resolve(w.Context(), record("2"), paidWith(signature))
+		w.must(err)
+		w.must(w.cancelAt(w.checked(), payout("1")))
+		w.wantPaid(1)
+	})
 }

@@ -82,3 +82,35 @@ func TestATopUpThatIsNotFinalIsWaitedFor(t *testing.T) {
 		w.wantNoneShort(w.wantPaid(1), "25")
 	})
 }
+
+func TestATradeInFlightIsCounted(t *testing.T) {
+	inLowWallet(t, "150", func(w *world) {
+		var trading sync.WaitGroup
+		trading.Go(func() {
+			if _, err := w.checked().Trade(w.Context(), payonce.TradeRequest{Record: record("trade"), From: "USDC", To: "USDT", Amount: dec("49.5")}); err != nil {
+				w.Error(err)
+			}
+		})
+		time.Sleep(500 * time.Millisecond)
+		slowToSend := w.atSend(func() { time.Sleep(3 * time.Second) })
+		_, err := w.checked(slowToSend).Transfer(w.Context(), hundreds(1)[0])
+		trading.Wait()
+		w.wantPaid(1)
+		wantError(w, err, payonce.NotExecuted, notRetryable, payonce.ErrRejected)
+	})
+}
+
+// With so little SOL the rows go one at a time, as each allows for the others' rent.
+func TestRowsThatWaitForFundsAreAllPaidInTheEnd(t *testing.T) {
+	inLowWallet(t, "10000", func(w *world) {
+		batch := payroll(150)
+		for _, row := range batch {
+			w.box.Solana.OpenTokenAccount(row.To, "USDC")
+		}
+		w.box.Knot.SetBalance("", dec("0.003"))
+		time.Sleep(time.Minute)
+		_, err := w.checked().TransferAll(w.Context(), batch, nil)
+		w.must(err)
+		w.wantPaid(len(batch))
+	})
+}

@@ -126,3 +126,32 @@ func TestCancelSearchesASlotAfterItsWait(t *testing.T) {
 		w.wantHeld(err, "1", w.wantPaid(1)[0].Reference)
 	})
 }
+
+// Behind a load balancer, the list that is checked and those that are searched can come from different backends.
+func TestOneLaggingBackendDoesNotHideAForgottenPayment(t *testing.T) {
+	for name, isLagging := range map[string]func(*world, *http.Request) bool{
+		"the recipient's list": func(w *world, req *http.Request) bool {
+			return bodyHas(req, listMethod, w.box.Solana.TokenAccount(alice, "USDC"))
+		},
+		"the wallet's history": func(_ *world, req *http.Request) bool { return bodyHas(req, listMethod, "finalized") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				time.Sleep(time.Hour)
+				signature := w.paidAndForgotten(payout("1"))
+				time.Sleep(5 * time.Minute)
+				balancer := func(cfg *payonce.KnotConfig) {
+					cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
+						if isLagging(w, req) {
+							w.box.Solana.ScriptMethod(listMethod, sandbox.NodeIndexLagging(10*time.Minute))
+						}
+						return w.box.RoundTrip(req)
+					})
+				}
+				_, err := w.checked(balancer).Transfer(w.Context(), payout("1"))
+				w.wantPaid(1)
+				w.wantHeld(err, "1", signature)
+			})
+		})
+	}
+}

@@ -64,13 +64,10 @@ func (w *world) refusedThenPaidAndRestored() (signature string) {
 	w.box.Knot.Script(sandbox.Refuse)
 	_, err := w.checked().Transfer(w.Context(), payout("1"))
 	wantError(w, err, payonce.NotExecuted, notRetryable)
-	backup, err := w.journal.Load(w.Context(), payonce.ByID, "payout-1")
-	w.must(err)
+	restore := w.backUp("1")
 	signature = w.pay(w.checked(), payout("1")).Signature
 	time.Sleep(time.Hour)
-	w.loseJournal()
-	backup.Version = 1
-	w.must(w.journal.Save(w.Context(), backup))
+	restore()
 	return signature
 }
 

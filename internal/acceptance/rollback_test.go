@@ -128,7 +128,14 @@ func TestAProofForAnEarlierSendDoesNotClearOneThatTheJournalHasLost(t *testing.T
 					_, err = knot.Transfer(w.within(10*time.Second), payout("1"))
 					wantError(w, err, payonce.Unknown, retryable)
 				}
-				w.payUntilDone(knot, payout("1"))
+				for e := (*payonce.Error)(nil); errors.As(err, &e) && e.Retryable; {
+					_, err = knot.Transfer(w.Context(), payout("1"))
+				}
+				if fault != sandbox.FailBeforePaying { // The chain does not show that the lost send was this record's.
+					wantInError(w, err, w.wantPaid(1)[0].Reference)
+					_, err = knot.Resolve(w.Context(), record("1"), paidWith(w.box.Payments()[0].Reference))
+				}
+				w.must(err)
 				time.Sleep(time.Hour)
 				w.wantPaid(1)
 			})

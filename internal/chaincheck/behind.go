@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	newestEntries = 10
 	// reuseList is how long a list that was ahead of its snapshot also serves for others, as in a batch.
 	reuseList = 5 * time.Second
+	// maxBackendLag is how far one backend's lists are taken to trail another's, at most.
+	maxBackendLag = time.Hour
 )
 
 var errListBehind = errors.New("the node's list of the wallet's transactions has not reached the wallet's balance")
@@ -125,6 +128,43 @@ func (c *Chain) checkList(ctx context.Context, s *Snapshot, list *walletList) er
 	return errListBehind
 }
 
+// recentCandidates returns the final look-alikes among the newest entries of the list that is checked against the snapshot.
+// Behind a load balancer, the search's other lists can come from a backend that does not have them yet.
+func (c *Chain) recentCandidates(ctx context.Context, s *Snapshot, skip IsClaimed) (found []solana.Entry, err error) {
+	list := s.list
+	if waited, ok := s.listWait.Lookup(""); ok {
+		list = waited.list
+	}
+	if list == nil {
+		return nil, nil
+	}
+	entries := slices.DeleteFunc(slices.Clone(list.newest[:min(len(list.newest), newestEntries)]), func(e solana.Entry) bool {
+		isOld := !e.Time.IsZero() && s.Time.Sub(e.Time) > maxBackendLag
+		return e.Failed || e.Slot > s.Slot || isOld
+	})
+	if entries, err = dropClaimed(ctx, entries, skip); len(entries) == 0 {
+		return nil, err
+	}
+	// The others are read only if the first is a sign that the journal has forgotten something, so that dust costs one call.
+	// One that cannot be read may be anybody's, and counts only if the recipient's list has it too.
+	txs, _ := c.Transactions.All(ctx, entries[:1])
+	if txs[0] != nil && txs[0].SignedBy(s.Transfer.Wallet) {
+		txs, _ = c.Transactions.All(ctx, entries)
+	}
+	for i, tx := range txs {
+		if tx != nil && s.Transfer.IsLookAlike(tx) {
+			found = append(found, entries[i])
+		}
+	}
+	return found, nil
+}
+
+// A listWait is how the wait for the wallet's list ended.
+type listWait struct {
+	list   *walletList // the last one that was read
+	behind error       // nil if it has reached the snapshot
+}
+
 // WaitedForList reports whether a search has had to wait until the wallet's list reached the snapshot.
 func (s *Snapshot) WaitedForList() bool {
 	_, waited := s.listWait.Lookup("")
@@ -137,20 +177,22 @@ func (c *Chain) awaitList(ctx context.Context, s *Snapshot) error {
 	if !s.WaitedForList() && c.listHasReached(ctx, s) {
 		return nil
 	}
-	behind, err := s.listWait.Get(ctx, "", func() (behind, err error) {
+	waited, err := s.listWait.Get(ctx, "", func() (waited listWait, err error) {
 		giveUp := time.Now().Add(solana.MaxWaitBehind)
 		err = c.poller.Until(ctx, func() (done bool, err error) {
 			newest, err := c.Node.Newest(ctx, s.Transfer.Wallet, solana.FullPage)
 			if err == nil {
-				err = c.checkList(ctx, s, &walletList{newest: newest})
+				waited.list = &walletList{newest: newest}
+				err = c.checkList(ctx, s, waited.list)
 			}
 			return !errors.Is(err, errListBehind) || time.Now().After(giveUp), err
 		})
 		if ctx.Err() == nil && errors.Is(err, errListBehind) {
-			return fmt.Errorf("%w after %v: use another node; if this one is up to date, and only lacks "+
-				"the wallet's last change, send the wallet any amount of SOL", err, solana.MaxWaitBehind), nil
+			waited.behind = fmt.Errorf("%w after %v: use another node; if this one is up to date, and only lacks "+
+				"the wallet's last change, send the wallet any amount of SOL", err, solana.MaxWaitBehind)
+			return waited, nil
 		}
-		return nil, NodeError(err)
+		return waited, NodeError(err)
 	})
-	return errors.Join(behind, err)
+	return errors.Join(waited.behind, err)
 }

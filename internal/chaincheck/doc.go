@@ -17,7 +17,8 @@
 //   - It is the payment if it is the only such transaction, and the recipient got the amount, less at most a deducted fee or
 //     one base unit. It also is if exactly the amount and Knot's fee left the wallet, and less arrived. That is a short payment.
 //   - A person must decide if there are two such transactions, or if the one is unlike the payment, cannot
-//     be dated, or was made over two minutes before the send or an hour after it.
+//     be dated, or was made over two minutes before the send or an hour after it. For any
+//     call but the one that sent it, that hour is two minutes: a restored journal may have forgotten a later record.
 //
 // # Proving absence
 //

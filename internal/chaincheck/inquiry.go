@@ -1,5 +1,3 @@
-// Package chaincheck decides from the Solana chain whether a send to Knot paid.
-// It takes a record's facts and returns findings; it changes no record itself.
 package chaincheck
 
 import (
@@ -32,6 +30,7 @@ type Record struct {
 	Report    *knot.Report // of a liquidity call, if Knot has replied with one
 	Reference string       // the signature or the new position that Knot named, unless another record has it
 	Pending   bool         // the chain has not confirmed or ruled out Knot's reply yet
+	Watched   bool         // this call has had the record since it sent it
 
 	FirstSent, LastSent time.Time
 	Progress            Progress

@@ -156,7 +156,13 @@ func (c *Chain) skipper(t *Transfer, filter LookAlikeFilter) IsClaimed {
 // lookAlikeCandidates returns the entries that must be read to find a transfer's look-alikes.
 func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, shared *SharedSearch, isOld func(solana.Entry) bool, skip IsClaimed) ([]solana.Entry, error) {
 	if shared == nil {
-		return c.candidates(ctx, solana.Confirmed, s.Transfer, s.Slot, isOld, skip)
+		var reading sync.WaitGroup
+		var recent []solana.Entry
+		var recentErr error
+		reading.Go(func() { recent, recentErr = c.recentCandidates(ctx, s, skip) })
+		entries, err := c.candidates(ctx, solana.Confirmed, s.Transfer, s.Slot, isOld, skip)
+		reading.Wait()
+		return mergeEntries(entries, recent), cmp.Or(err, recentErr)
 	}
 	entries, err := shared.candidates(ctx, c, s.Transfer, s.Slot, isOld)
 	if err != nil {

@@ -20,6 +20,20 @@ const (
 	marginAfter = time.Hour
 )
 
+// A send cannot be proved unpaid sooner than this, so until then no other is made in its lane.
+const (
+	quickestProof      = 2 * time.Minute
+	quickestProofSlots = 300
+)
+
+// mayBeLaterSends reports whether a payment can be that of a later send in the lane, which a restored journal has forgotten.
+func (r *Record) mayBeLaterSends(tx *solana.Transaction, made time.Time) bool {
+	if r.Watched {
+		return false
+	}
+	return made.After(r.FirstSent.Add(quickestProof)) && tx.Slot > r.Progress.Slot+quickestProofSlots
+}
+
 func (r *Record) isFarFromSend(made time.Time) bool {
 	return made.Before(r.FirstSent.Add(-MarginBefore)) || made.After(r.LastSent.Add(marginAfter))
 }
@@ -195,6 +209,10 @@ func (q *Inquiry) recognise(ctx context.Context, unclaimed []*solana.Transaction
 	if q.isFarFromSend(made) {
 		return Finding{}, cause.Manualf("the chain has a payment like this one, %s, but it was made at %s, far from this record's send",
 			payment.Signature, made.Format(time.RFC3339))
+	}
+	if q.mayBeLaterSends(payment, made) {
+		return Finding{}, fmt.Errorf("%w, %s, but it was made at %s, late enough to be that of a send which this journal has forgotten",
+			cause.ErrPossiblePayment, payment.Signature, made.Format(time.RFC3339))
 	}
 	return Finding{Verdict: Paid, Payment: payment, Why: "the chain has the payment, " + payment.Signature}, nil
 }

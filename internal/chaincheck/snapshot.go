@@ -21,8 +21,8 @@ type Snapshot struct {
 
 	lag  time.Duration // of Time, when it was read
 	list *walletList   // nil unless it was read for a search
-	// listWait has how the wait for the wallet's list ended. The snapshots of one read share it.
-	listWait *wait.Cache[error]
+	// listWait is shared by the snapshots of one read.
+	listWait *wait.Cache[listWait]
 
 	wallet, recipient solana.Account
 	// These are set only for a token.
@@ -53,10 +53,10 @@ func (c *Chain) snapshots(ctx context.Context, transfers ...Transfer) ([]*Snapsh
 		return nil, NodeError(err)
 	}
 
-	listWait := new(wait.Cache[error])
+	sharedWait := new(wait.Cache[listWait])
 	snapshots := make([]*Snapshot, len(transfers))
 	for i, t := range transfers {
-		s := &Snapshot{Transfer: &t, Slot: state.Slot, Time: state.Time, lag: state.Lag, listWait: listWait, wallet: state.Accounts[t.Wallet], recipient: state.Accounts[t.To]}
+		s := &Snapshot{Transfer: &t, Slot: state.Slot, Time: state.Time, lag: state.Lag, listWait: sharedWait, wallet: state.Accounts[t.Wallet], recipient: state.Accounts[t.To]}
 		snapshots[i] = s
 		t.Decimals = solana.NativeDecimals
 		if s.mint = state.Accounts[t.Mint]; s.mint.Kind == solana.Mint {

@@ -30,7 +30,7 @@
 //
 // Nothing is paid twice, short or over a limit. Succeeded was paid, and Delivered is what arrived. NotExecuted, Failed and
 // cancelled records were not paid. Once the faults stop, calling again settles every record that is not left to a person.
-// After a rollback, a person who knows the ledger resolves those, and they must settle too. The only exceptions are these:
+// After a rollback or a late payment, a person who knows the ledger resolves those, and they must settle too. The only exceptions are these:
 //
 //   - A payment that the journal had forgotten, and that the search could not see, may be repeated, overlooked, or taken by a twin record.
 //   - A rollback may undo a cancellation, and Finrock may revive a transaction after a call has read it.

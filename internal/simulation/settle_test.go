@@ -38,7 +38,7 @@ func (w *world) settle() (left []*payout) {
 		}
 		pending = slices.DeleteFunc(pending, func(po *payout) bool { return w.isOver(po, lastErr[po]) })
 		for _, po := range pending {
-			if w.resolveAfterRollback(p, po) && !slices.Contains(left, po) {
+			if w.resolveFromLedger(p, po) && !slices.Contains(left, po) {
 				left = append(left, po)
 			}
 		}
@@ -80,10 +80,21 @@ func (w *world) needsPerson(po *payout, err error) bool {
 	return false
 }
 
-// resolveAfterRollback plays a person who knows the ledger. It resolves a record that needs
-// one, but only if the journal has forgotten a send to its recipient, and reports whether it did.
-func (w *world) resolveAfterRollback(p *process, po *payout) bool {
-	if !slices.ContainsFunc(w.sends, func(s *send) bool { return s.call.payout.to == po.to && !s.forgotten.IsZero() }) {
+// wasPaidLate reports whether a payout's payment came so long after its send that it could have been a later send's.
+func (w *world) wasPaidLate(po *payout) bool {
+	return slices.ContainsFunc(w.ledger(), func(p *payment) bool {
+		if p.payout != po || p.send == nil {
+			return false
+		}
+		return p.Time.Sub(p.send.commit.time) > 2*time.Minute
+	})
+}
+
+// resolveFromLedger plays a person who knows the ledger. It resolves a record that needs one, but only
+// if it was paid late or the journal has forgotten a send to its recipient, and reports whether it did.
+func (w *world) resolveFromLedger(p *process, po *payout) bool {
+	isForgotten := slices.ContainsFunc(w.sends, func(s *send) bool { return s.call.payout.to == po.to && !s.forgotten.IsZero() })
+	if !isForgotten && !w.wasPaidLate(po) {
 		return false
 	}
 	if entry := w.entry(po); entry.Outcome != payonce.Unknown || !entry.NeedsPerson {

@@ -294,7 +294,7 @@ var rules = []rule{
 	},
 	{
 		"a claim is saved before the others are counted", paidOver, "limits",
-		"room.go", "if !p.record.inLane {", "if false {",
+		"room.go", `if p.record.terms().lane == "" {`, "if false {",
 	},
 	{
 		"a call with a claim counts from a fresh view", paidOver, "limits",
