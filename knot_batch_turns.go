@@ -266,7 +266,22 @@ func (r *rowTurn) end(s *state, err error) {
 }
 
 // noteEnding lets the token's next row go without waiting for this one's check, as Knot answers only once its transaction has landed.
-func (r *rowTurn) noteEnding(ending Ending) { r.endFirstRow(ending == EndingAccepted) }
+func (r *rowTurn) noteEnding(ctx context.Context, ending Ending, signature string) {
+	if r.isFirst != nil {
+		r.endFirstRow(ending == EndingAccepted && !r.turns.seemsToHaveFailed(ctx, signature))
+	}
+}
+
+// seemsToHaveFailed reports whether the node shows, before it is final, that a transaction has failed. Knot answers 200 for those too.
+func (t *batchTurns) seemsToHaveFailed(ctx context.Context, signature string) bool {
+	if t.knot.chain == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, rereadTimeout)
+	defer cancel()
+	txs, _ := t.knot.chain.chain.Transactions.All(ctx, []solana.Entry{{Signature: signature, Unfinal: true}})
+	return txs[0] != nil && txs[0].Failed
+}
 
 func (r *rowTurn) endFirstRow(accepted bool) {
 	if accepted {

@@ -31,8 +31,8 @@ type order struct {
 	goesAlone bool
 	// maySend, if set, is asked last before each send. Its error ends the call.
 	maySend func() error
-	// sent, if set, is told of each attempt that no retry follows at once.
-	sent func(Ending)
+	// sent, if set, is told of each attempt that no retry follows at once. The reference is that of an accepted one.
+	sent func(ctx context.Context, ending Ending, reference string)
 
 	// others are the records that compete with this one for the wallet's funds. The engine sets it.
 	others crowd
@@ -305,7 +305,7 @@ func (p *payment) applyAttempt(ctx context.Context, a *attempt) error {
 	p.record.endSend(a, p.call.retry, p.reply)
 	if p.call.retry.next != stepRetry {
 		if p.order.sent != nil {
-			p.order.sent(a.ending)
+			p.order.sent(ctx, a.ending, p.record.reference)
 		}
 		return p.record.stuckError(time.Now()) // The evidence check or the release saves it.
 	}

@@ -202,6 +202,16 @@ func TestATokensFirstBatchDoesNotRaceForKnotsFeeAccount(t *testing.T) {
 	})
 }
 
+func TestAFirstRowThatFailsOnChainDoesNotLetTheRestRace(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.setDailyLimit(600)
+		w.box.Knot.Script(sandbox.FailOnChain)
+		_, _ = w.checked().TransferAll(w.Context(), hundreds(5), nil)
+		w.wantSends(6)
+		w.wantPaid(5)
+	}, sandbox.LandingDelay(4))
+}
+
 func TestARerunWithNothingOwedAsksNobody(t *testing.T) {
 	inEachMode(t, func(w *world, newKnot func(...func(*payonce.KnotConfig)) *payonce.Knot) {
 		_, err := newKnot().TransferAll(w.Context(), payroll(3), nil)
