@@ -18,6 +18,7 @@ import (
 	"github.com/payonce/payonce/internal/httpx"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/wait"
 )
 
 // batchTurns decides which of a batch's rows may be in flight together. Two things at Knot go wrong
@@ -277,11 +278,21 @@ func (t *batchTurns) seemsToHaveFailed(ctx context.Context, signature string) bo
 	if t.knot.chain == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, rereadTimeout)
+	ctx, cancel := context.WithTimeout(ctx, confirmTime)
 	defer cancel()
-	txs, _ := t.knot.chain.chain.Transactions.All(ctx, []solana.Entry{{Signature: signature, Unfinal: true}})
-	return txs[0] != nil && txs[0].Failed
+	for nextWait := wait.Backoff(confirmTime/10, confirmTime/2, 0); ; {
+		txs, _ := t.knot.chain.chain.Transactions.All(ctx, []solana.Entry{{Signature: signature, Unfinal: true}})
+		if txs[0] != nil {
+			return txs[0].Failed
+		}
+		if wait.Sleep(ctx, nextWait()) != nil {
+			return false
+		}
+	}
 }
+
+// confirmTime is how long the node is given to show a transaction that Knot has seen confirmed.
+const confirmTime = 3 * time.Second
 
 func (r *rowTurn) endFirstRow(accepted bool) {
 	if accepted {

@@ -39,6 +39,13 @@ func (w *world) preview(batch []payonce.TransferRequest) {
 	w.must(plan.Err())
 }
 
+const (
+	// rowReads is how often a batch may read a row's own record: for its search, for its turn, and to pay it.
+	rowReads = 3
+	// searchReads is how many of the wallet's newest transactions a search may ask the journal about.
+	searchReads = 10
+)
+
 // previewReads returns how often Preview may read the journal for each row: twice, and
 // once for each of the wallet's transactions, unless there are over 50 of those to a row.
 func previewReads(rows, walletTransactions int) float64 {
@@ -63,9 +70,9 @@ func (w *world) count(outcome payonce.Outcome, entries iter.Seq2[*payonce.Entry,
 func (w *world) payroll() {
 	batch := payouts("payroll", w.size)
 	w.wantReads(previewReads(w.size, 1), w.measure("Preview", w.size, func() { w.preview(batch) }))
-	w.wantReads(1, w.measure("TransferAll", w.size, func() { w.transferAll(batch) }))
+	w.wantReads(rowReads+searchReads, w.measure("TransferAll", w.size, func() { w.transferAll(batch) }))
 	w.wantReads(1, w.measure("Preview, already paid", w.size, func() { w.preview(batch) }))
-	w.wantReads(1, w.measure("TransferAll, already paid", w.size, func() { w.transferAll(batch) }))
+	w.wantReads(rowReads, w.measure("TransferAll, already paid", w.size, func() { w.transferAll(batch) }))
 	w.want("payments", len(w.box.Payments()), w.size)
 }
 
@@ -97,7 +104,7 @@ func (w *world) knotCalls(command string) {
 
 	// These go to the payroll's first recipients, whose payments are now the oldest in the wallet.
 	again := payouts("payroll", n)
-	w.wantReads(2, w.measureEach("Transfer", n, func(i int) error {
+	w.wantReads(2+searchReads, w.measureEach("Transfer", n, func(i int) error {
 		again[i].Record.Kind = "again"
 		_, err := knot.Transfer(ctx, again[i])
 		return err
@@ -144,7 +151,7 @@ func (w *world) manyAssets() {
 	w.awaitFinality()
 	funding := 1 + len(batch) // Each row has set a balance.
 	w.wantReads(previewReads(len(batch), paidBefore+funding), w.measure("Preview, many assets", len(batch), func() { w.preview(batch) }))
-	w.wantReads(1, w.measure("TransferAll, many assets", len(batch), func() { w.transferAll(batch) }))
+	w.wantReads(rowReads+searchReads, w.measure("TransferAll, many assets", len(batch), func() { w.transferAll(batch) }))
 	w.want("payments", len(w.box.Payments())-paidBefore, len(batch))
 }
 
@@ -238,8 +245,8 @@ func TestOneRecipient(t *testing.T) {
 			unequal[i].Amount = decimal.NewFromInt(int64(1000 + i))
 		}
 		w.wantReads(2, w.measure("Preview, one recipient", w.size, func() { w.preview(equal) }))
-		w.wantReads(float64(w.size)/2+1, w.measure("TransferAll, one recipient", w.size, func() { w.transferAll(equal) }))
-		w.wantReads(2, w.measure("TransferAll, one recipient, other amounts", w.size, func() { w.transferAll(unequal) }))
+		w.wantReads(float64(w.size)/2+rowReads, w.measure("TransferAll, one recipient", w.size, func() { w.transferAll(equal) }))
+		w.wantReads(rowReads+1, w.measure("TransferAll, one recipient, other amounts", w.size, func() { w.transferAll(unequal) }))
 		w.want("payments", len(w.box.Payments()), 2*w.size)
 
 		for i := range equal {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/solana"
+	"github.com/payonce/payonce/internal/wait"
 )
 
 // This file finds the payments that a journal may have forgotten.
@@ -156,19 +157,28 @@ func (c *Chain) skipper(t *Transfer, filter LookAlikeFilter) IsClaimed {
 // lookAlikeCandidates returns the entries that must be read to find a transfer's look-alikes.
 func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, shared *SharedSearch, isOld func(solana.Entry) bool, skip IsClaimed) ([]solana.Entry, error) {
 	if shared == nil {
-		var reading sync.WaitGroup
-		var recent []solana.Entry
-		var recentErr error
-		reading.Go(func() { recent, recentErr = c.recentCandidates(ctx, s, skip) })
-		entries, err := c.candidates(ctx, solana.Confirmed, s.Transfer, s.Slot, isOld, skip)
-		reading.Wait()
-		return mergeEntries(entries, recent), cmp.Or(err, recentErr)
+		return c.ownCandidates(ctx, s, isOld, skip)
 	}
 	entries, err := shared.candidates(ctx, c, s.Transfer, s.Slot, isOld)
 	if err != nil {
 		return nil, err
 	}
 	return dropClaimed(ctx, entries, skip)
+}
+
+// ownCandidates reads two lists side by side, and asks only once about an entry that is in both.
+func (c *Chain) ownCandidates(ctx context.Context, s *Snapshot, isOld func(solana.Entry) bool, skip IsClaimed) ([]solana.Entry, error) {
+	var asked wait.Cache[bool]
+	skipOnce := func(ctx context.Context, signature string) (bool, error) {
+		return asked.Get(ctx, signature, func() (bool, error) { return skip(ctx, signature) })
+	}
+	var reading sync.WaitGroup
+	var recent []solana.Entry
+	var recentErr error
+	reading.Go(func() { recent, recentErr = c.recentCandidates(ctx, s, skipOnce) })
+	entries, err := c.candidates(ctx, solana.Confirmed, s.Transfer, s.Slot, isOld, skipOnce)
+	reading.Wait()
+	return mergeEntries(entries, recent), cmp.Or(err, recentErr)
 }
 
 // MayHavePaid reports whether a look-alike may be the payment of a transfer that is in doubt.

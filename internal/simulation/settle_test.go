@@ -94,7 +94,8 @@ func (w *world) wasPaidLate(po *payout) bool {
 // if it was paid late or the journal has forgotten a send to its recipient, and reports whether it did.
 func (w *world) resolveFromLedger(p *process, po *payout) bool {
 	isForgotten := slices.ContainsFunc(w.sends, func(s *send) bool { return s.call.payout.to == po.to && !s.forgotten.IsZero() })
-	if !isForgotten && !w.wasPaidLate(po) {
+	isLate := !w.prunedForGood && w.wasPaidLate(po)
+	if !isForgotten && !isLate {
 		return false
 	}
 	if entry := w.entry(po); entry.Outcome != payonce.Unknown || !entry.NeedsPerson {
