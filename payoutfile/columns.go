@@ -1,6 +1,7 @@
 package payoutfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,7 +26,8 @@ type layout struct {
 	toAt, amountAt, assetAt int
 	recordAt                []int // the columns named "record", as a report's is
 
-	limit        int // how many cells a line may have, or 0 if any number
+	limit        int // how many cells a line may fill, or 0 if any number
+	named        int // how many columns the header names, or else the list
 	firstPayment int // the number of the first line that has an address, or 0
 }
 
@@ -89,6 +91,7 @@ func (r *reader) checkRecipientColumn(lines []line) error {
 	return nil
 }
 
+// useColumns has no example, which would be copied for a file that it does not fit.
 const useColumns = "say which is which with --columns: " + howToList
 
 // nameColumns gives each column the role that the header does.
@@ -115,6 +118,7 @@ func (r *reader) nameColumns(lines []line) {
 	}
 	if r.header.known || r.listed != nil {
 		r.limit = max(r.header.width, len(r.listed))
+		r.named = cmp.Or(len(r.header.cells), len(r.listed))
 	}
 }
 
@@ -129,6 +133,9 @@ func (r *reader) applyList() {
 			}
 		case c.role == roleResult && r.listed[i] == roleSkipped:
 			// It stays a result, for the next report to replace.
+		case c.role == roleNetwork && r.listed[i] == roleSkipped:
+			// The list has no word for a network, so a dash does not mean that it may be ignored.
+			c.listed = true
 		default:
 			c.role, c.listed = r.listed[i], true
 		}

@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shopspring/decimal"
+
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/internal/text"
 )
 
 // This file finds the second readings of a file whose cells are all valid.
-// Options.Columns settles each of them.
 
 // doubts are what a file's columns suggest, apart from their roles.
 type doubts struct {
@@ -21,62 +22,130 @@ type doubts struct {
 	amountIsLabel bool
 	// unit is what the amounts' name says that they count, as in "Amount (EUR)".
 	unit string
-	// assetsAt are the unread columns that seem to name assets.
-	assetsAt []int
+	// amountsAt and assetsAt are the unread columns that seem to hold what is owed, and to name assets.
+	amountsAt, assetsAt []int
 
-	// These are the first signs that a row would be paid in the wrong asset.
-	otherUnit    bool
-	otherAsset   line
-	otherAssetAt int
+	// These are the first signs that a row would be paid in the wrong amount or asset.
+	otherUnit               bool
+	otherAmount, otherAsset rival
 }
 
-// labelName matches the names of columns whose numbers are not money that is owed.
-var labelName = regexp.MustCompile(`(?i)#|\b(id|no|nr|number|index|row|rank|date|year|month|hours|phone|zip|fees?|balance|decimals|percent)\b|%`)
+// A rival is a cell that contradicts the one that was read. The zero value is none.
+type rival struct {
+	line   line
+	column int
+}
+
+var (
+	// labelName matches the names of columns whose numbers are not money that is owed.
+	labelName = regexp.MustCompile(`(?i)#|\b(id|no|nr|number|index|row|rank|date|year|month|hours|phone|zip|fees?|balance|decimals|percent)\b|%`)
+	// amountName and assetName match names that are not the usual ones, but could stand in for them.
+	amountName = regexp.MustCompile(`(?i)amount|\b(amt|value|net|gross|total|sum|pay|payout|payment|payable|owed|due|tokens|quantity|qty)\b`)
+	assetName  = regexp.MustCompile(`(?i)asset|currency|token|coin|crypto|symbol|ticker|\b(ccy|mint)\b`)
+)
+
+func (c column) isNamedLike(name *regexp.Regexp) bool {
+	return name.MatchString(strings.ReplaceAll(c.name, "_", " "))
+}
+
+// isUnread reports whether nothing says what a column is for.
+func (c column) isUnread() bool { return c.role == roleNone && !c.isNamedLike(labelName) }
+
+// isChosen reports whether a person gave the column its role, in Options.Columns or in a name such as "Net (amount)".
+func (c column) isChosen() bool { return c.listed || c.statesRole() }
+
+func (c column) statesRole() bool {
+	_, note := cutRemark(c.name)
+	return strings.EqualFold(note, string(c.role))
+}
 
 func (r *reader) findDoubts(lines []line) *doubts {
 	d := &doubts{narrowest: r.header.width}
 	for _, l := range lines {
-		if l.width < d.narrowest && holdsAddress(l.cell(r.toAt)) {
+		if (d.narrowest == 0 || l.width < d.narrowest) && holdsAddress(l.cell(r.toAt)) {
 			d.narrowest = l.width
 		}
 	}
 	amounts := r.columns[r.amountAt]
-	if _, note := cutRemark(amounts.name); !amounts.listed && !strings.EqualFold(note, string(roleAmount)) {
-		d.unit = unitIn(amounts.name)
-		d.amountIsLabel = roleOf(amounts.name) != roleAmount && labelName.MatchString(strings.ReplaceAll(amounts.name, "_", " "))
+	// A list says which column has the amounts, but not that euros or base units are tokens.
+	if unit := unitIn(amounts.name); !amounts.statesRole() && (!amounts.listed || isUnit(unit)) {
+		d.unit = unit
 	}
-	if r.assetAt < 0 {
-		d.assetsAt = r.columnsWhere(func(i int) bool { return r.columns[i].role == roleNone && mostlyHolds(lines, i, isAssetName) })
+	if !amounts.isChosen() {
+		d.amountIsLabel = roleOf(amounts.name) != roleAmount && amounts.isNamedLike(labelName)
+		d.amountsAt = r.columnsWhere(func(i int) bool { return r.columns[i].mayHoldAmounts() })
+	}
+	if r.assetAt < 0 || !r.columns[r.assetAt].isChosen() {
+		d.assetsAt = r.columnsWhere(func(i int) bool {
+			c := r.columns[i]
+			return c.isUnread() && (c.isNamedLike(assetName) || mostlyHolds(lines, i, isAssetName))
+		})
 	}
 	return d
 }
 
-func (d *doubts) concernAsset() bool { return d.unit != "" || len(d.assetsAt) > 0 }
+func (c column) mayHoldAmounts() bool {
+	return c.isUnread() && (c.isNamedLike(amountName) || isUnit(unitIn(c.name)))
+}
 
-// observe compares the asset in which a line would be paid with what the line suggests.
-func (d *doubts) observe(l line, asset string) {
+// observe compares the payment that was read from a line with what the line suggests.
+func (r *reader) observe(d *doubts, l line, row Row) {
+	for _, i := range d.amountsAt {
+		if d.otherAmount.line.number == 0 && isOtherAmount(l.cell(i), row.Amount, r.marks) {
+			d.otherAmount = rival{l, i}
+		}
+	}
+	if d.unit == "" && len(d.assetsAt) == 0 {
+		return
+	}
+	asset := r.rules.nameOf(row.Asset)
 	if d.unit != "" && !isUnitOf(d.unit, asset) {
 		d.otherUnit = true
 	}
 	for _, i := range d.assetsAt {
-		if d.otherAsset.number == 0 && isAssetName(l.cell(i)) && !isUnitOf(l.cell(i), asset) {
-			d.otherAsset, d.otherAssetAt = l, i
+		cell := l.cell(i)
+		if len(cell) < minAddress && r.columns[i].isNamedLike(assetName) { // There, Sol is no person.
+			cell = strings.ToUpper(cell)
+		}
+		if d.otherAsset.line.number == 0 && isAssetName(cell) && !isUnitOf(cell, asset) {
+			d.otherAsset = rival{l, i}
 		}
 	}
 }
 
+func isOtherAmount(cell string, read decimal.Decimal, marks decimalMarks) bool {
+	if !isNumberLike(cell) {
+		return false
+	}
+	other, err := parseAmount(cell, marks)
+	return err != nil || !other.Equal(read)
+}
+
 func (r *reader) refuseDoubts(d *doubts) {
 	if d.amountIsLabel {
-		r.add(r.header.number, fmt.Errorf("only %s holds numbers, and its name is not that of an amount: add the amounts, or %s", r.describe(r.amountAt), useColumns))
+		r.add(r.header.number, fmt.Errorf("only %s holds numbers, and its name is not that of an amount: add the amounts, or name it \"amount\" if it holds them", r.describe(r.amountAt)))
 	}
 	if d.otherUnit {
-		r.add(r.header.number, fmt.Errorf("%s seems to count %s, but amounts are paid as whole tokens of the asset: convert them and name the column \"amount\", or confirm it with --columns",
+		r.add(r.header.number, fmt.Errorf("%s seems to count %s, but amounts are paid as whole tokens of the asset: make sure that they are, and then name the column \"amount\"",
 			r.describe(r.amountAt), text.Quote(d.unit)))
 	}
-	if l := d.otherAsset; l.number != 0 {
-		r.add(l.number, fmt.Errorf("%s has %s, but --asset says %s: correct --asset, or %s",
-			r.describe(d.otherAssetAt), text.Quote(l.cell(d.otherAssetAt)), r.rules.nameOf(r.asset), useColumns))
+	r.refuseRival(d.otherAmount, r.amountAt, "amount")
+	r.refuseRival(d.otherAsset, r.assetAt, "asset")
+}
+
+// refuseRival notes the problem of a cell that contradicts the column at readAt, or else --asset.
+func (r *reader) refuseRival(other rival, readAt int, what string) {
+	l := other.line
+	if l.number == 0 {
+		return
 	}
+	says := fmt.Sprintf("%s has %s", r.describe(other.column), text.Quote(l.cell(other.column)))
+	if l.cell(readAt) == "" {
+		r.add(l.number, fmt.Errorf("%s, but --asset says %s: correct --asset, or %s", says, r.rules.nameOf(r.asset), useColumns))
+		return
+	}
+	r.add(l.number, fmt.Errorf("%s has %s, but %s, and either could be the %s to pay: delete one of the columns, or %s",
+		r.describe(readAt), text.Quote(l.cell(readAt)), says, what, useColumns))
 }
 
 var (
@@ -91,7 +160,7 @@ func (r *reader) mayBeSplit(l line, d *doubts) bool {
 	if !r.commaSeparated || !startsWithDigit(rest) || !startsWithDigit(whole) {
 		return false
 	}
-	if r.columns[r.amountAt+1].listed {
+	if r.columns[r.amountAt+1].listed && r.fitsItsColumns(l, d) {
 		return false
 	}
 	if shortAmount.MatchString(whole) && thousands.MatchString(rest) {
@@ -103,6 +172,14 @@ func (r *reader) mayBeSplit(l line, d *doubts) bool {
 		return false
 	}
 	return r.columns[r.amountAt+1].name == "" || l.width > d.narrowest
+}
+
+// fitsItsColumns reports whether a line is no longer than the header's names, or than any other payment.
+func (r *reader) fitsItsColumns(l line, d *doubts) bool {
+	if named := len(r.header.cells); named > 0 && len(l.cells) > named {
+		return false
+	}
+	return l.width <= d.narrowest
 }
 
 // moneyNames are the currencies, and the coins that are neither listed by Knot nor a network's own.
@@ -126,6 +203,12 @@ func isAssetName(cell string) bool {
 	return finrockRules{}.networkOf(upper) != nil && finrockAsset.MatchString(upper)
 }
 
+// isUnit reports whether a word is known to be a currency, an asset or a part of one.
+func isUnit(word string) bool {
+	upper := strings.ToUpper(word)
+	return isAssetName(upper) || slices.Contains(baseUnits, upper) || strings.ContainsFunc(word, isCurrencySign)
+}
+
 // unitIn returns what a column's name says that its numbers count, or "".
 func unitIn(name string) string {
 	bare, note := cutRemark(name)
@@ -133,7 +216,7 @@ func unitIn(name string) string {
 		return text.Trim(note)
 	}
 	for _, word := range words(strings.ToUpper(bare)) {
-		if isAssetName(word) || slices.Contains(baseUnits, word) {
+		if isUnit(word) {
 			return word
 		}
 	}

@@ -2,10 +2,12 @@ package payoutfile
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/shopspring/decimal"
 
@@ -61,6 +63,28 @@ type File struct {
 	dialect  dialect
 	marks    decimalMarks
 	path     string // absolute, or empty unless ReadFile read it
+}
+
+// DescribeColumns tells a person which columns the payments were read from, and which of
+// the others, by their names, hold an amount, an asset or a tag. It is one line, and safe to print.
+func (f *File) DescribeColumns() string {
+	l := layout{columns: f.columns}
+	from := map[role]string{roleAsset: "--asset"}
+	var unread []string
+	for i, c := range f.columns {
+		named := roleOf(c.name)
+		switch {
+		case c.role.isRead():
+			from[c.role] = l.describe(i)
+		case c.role == roleSkipped && named != roleNone, c.mayHoldAmounts():
+			unread = append(unread, l.describe(i))
+		}
+	}
+	line := fmt.Sprintf("The recipient is from %s, the amount from %s, and the asset from %s.", from[roleTo], from[roleAmount], from[roleAsset])
+	if len(unread) > 0 {
+		line += " Not used: " + strings.Join(unread, ", ") + "."
+	}
+	return line
 }
 
 // A Row is one payment. To and Asset are spelt as the journal will hold them.
@@ -159,10 +183,11 @@ type reader struct {
 
 	// These are learned from the file.
 	layout
-	commaSeparated bool
-	marks          decimalMarks
-	sawOtherBatch  bool
-	problems       []Problem
+	commaSeparated   bool
+	marks            decimalMarks
+	sawOtherBatch    bool
+	hasSeveralAssets bool
+	problems         []Problem
 }
 
 func newReader(options Options) (*reader, error) {

@@ -31,15 +31,16 @@ func (r role) isRead() bool { return r == roleTo || r == roleAmount || r == role
 var usualNames = map[role][]string{
 	roleTo: strings.Fields(`to recipient receiver address wallet destination pubkey publickey toaddress walletaddress
 		recipientaddress receiveraddress destinationaddress payoutaddress recipientwallet`),
-	roleAmount:  strings.Fields(`amount value payamount payoutamount paymentamount netamount tokenamount amountdue amounttopay`),
-	roleAsset:   strings.Fields(`asset currency token coin mint symbol paycurrency tokenaddress tokenmint tokensymbol mintaddress`),
-	roleNetwork: strings.Fields(`network chain blockchain paynetwork`),
+	roleAmount: strings.Fields(`amount value payamount payoutamount paymentamount netamount tokenamount amountdue amounttopay`),
+	roleAsset:  strings.Fields(`asset currency token coin mint symbol paycurrency tokenaddress tokenmint tokensymbol mintaddress`),
 }
 
 var (
 	// remark matches the end of a name such as "Amount (USDC)".
 	remark  = regexp.MustCompile(`\(([^()]*)\)$`)
 	tagName = regexp.MustCompile(`memo|lock ?up|\btags?\b|(dest|destination|address)tag`)
+	// networkName matches a name without its spaces, such as "Payout chain" or "Network name".
+	networkName = regexp.MustCompile(`(network|chain)(name|id|type|code)?$`)
 )
 
 // roleOf returns the role that a column's name gives it.
@@ -57,6 +58,9 @@ func roleOf(name string) role {
 		if slices.Contains(names, key) {
 			return r
 		}
+	}
+	if networkName.MatchString(key) {
+		return roleNetwork
 	}
 	return roleNone
 }
@@ -99,7 +103,7 @@ func parseColumns(list string) ([]role, error) {
 	return roles, nil
 }
 
-const howToList = "list each column in order as to, amount, asset, or - to skip it, as in --columns=-,to,amount"
+const howToList = "after --columns=, list each column in order as to, amount, asset, or - to skip it, with commas between"
 
 // A header is what a file has above its payments.
 type header struct {

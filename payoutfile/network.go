@@ -1,8 +1,10 @@
 package payoutfile
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/payonce/payonce/internal/finrock"
@@ -55,12 +57,50 @@ func byWord(byWords map[string]*network) map[string]*network {
 	return index
 }
 
-// networkNamedIn returns the first network that a cell names, as in "Tron (TRC20)", or nil.
-func networkNamedIn(cell string) *network {
-	for _, word := range words(strings.ToUpper(cell)) {
-		if n := networks[word]; n != nil {
-			return n
+var (
+	// otherNames name a network in a column, but not in an asset.
+	otherNames = map[string]string{"BNB": "BSC", "BINANCE": "BSC", "AVALANCHE": "AVAX"}
+	// fillers are the words of a network's name that do not make it another network, as "Classic" or "Devnet" do.
+	fillers = strings.Fields(`THE S MAINNET MAIN BETA NETWORK CHAIN BLOCKCHAIN LEDGER SMART ONE POS C`)
+	// standards joins the two words of a name such as "ERC-20".
+	standards = strings.NewReplacer("-20", "20", " 20", "20")
+)
+
+// networkWords returns the words of a cell that say which network it names. "TRX:USDT" has one, for the symbol USDT.
+func networkWords(cell, symbol string) []string {
+	all := words(standards.Replace(strings.ToUpper(cell)))
+	all = slices.DeleteFunc(all, func(word string) bool { return slices.Contains(fillers, word) })
+	others := slices.DeleteFunc(slices.Clone(all), func(word string) bool { return word == symbol })
+	if len(others) == 0 {
+		return all
+	}
+	return others
+}
+
+// checkNetwork returns the end of a sentence about a cell, unless the cell names the network on which asset is paid.
+func (r *reader) checkNetwork(cell, asset string) error {
+	if asset == "" {
+		return nil
+	}
+	parts := strings.Split(r.rules.nameOf(asset), "_")
+	named := networkWords(cell, parts[0])
+	paidOn := r.rules.networkOf(asset)
+	if paidOn == nil {
+		if slices.Equal(named, parts[len(parts)-1:]) {
+			return nil
 		}
+		return fmt.Errorf("but the asset %s does not name that network: write the asset as Finrock names it there, such as USDT_TRX, or delete the column if it is that name already", asset)
+	}
+	isKnown := len(named) > 0
+	for _, word := range named {
+		n := networks[cmp.Or(otherNames[word], word)]
+		if n != nil && n != paidOn {
+			return fmt.Errorf("but the asset would be paid on %s: correct the asset or the network, or pay this row another way", paidOn.name)
+		}
+		isKnown = isKnown && n != nil
+	}
+	if !isKnown {
+		return fmt.Errorf("a network that payonce does not know, and the asset would be paid on %s: write that if it is meant, and otherwise pay this row another way", paidOn.name)
 	}
 	return nil
 }

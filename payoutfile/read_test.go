@@ -60,7 +60,7 @@ var forms = map[string]struct {
 	"formulas":                 {file: "=A1,to,amount\n=1+1,ALICE,1234.5\n@x;-y,BOB,25"},
 	"columns":                  {file: "BOB,ALICE,1234.5,7\nALICE,BOB,25,100", option: columns("-,to,amount,-")},
 	"columns over a header":    {file: "to,Payee,amount,Net,Memo,Token\nA,ALICE,1,1234.5,hi,SOL\nB,BOB,2,25,10,SOL", option: columns(" -, TO ,-,amount,-,-")},
-	"columns, but not all":     {file: "to,Amount (EUR),value,note\nALICE,1234.5,7,x\nBOB,25,8,y", option: columns("to,amount")},
+	"columns, but not all":     {file: "to,Amount (net),value,note\nALICE,1234.5,7,x\nBOB,25,8,y", option: columns("to,amount")},
 	"columns skip an asset":    {file: "ALICE,1234.5,EUR\nBOB,25,EUR", option: columns("to,amount,-")},
 }
 
@@ -104,10 +104,10 @@ func TestRefusals(t *testing.T) {
 		"two names for amounts":    {"to,Amount,Net amount\nALICE,5,4", nil, 1, "--columns"},
 		"two names for assets":     {"to,amount,token,currency\nALICE,5,USDC,USDC", nil, 1, "--columns"},
 		"names for recipients":     {"Recipient,Pay to,Amount\nA,ALICE,5\nB,BOB,6", nil, 1, `"Pay to"|--columns`},
-		"ids for amounts":          {"wallet,employee_id\nALICE,1001", nil, 1, `"employee_id"|--columns`},
+		"ids for amounts":          {"wallet,employee_id\nALICE,1001", nil, 1, `"employee_id"|add the amounts`},
 		"base units":               {"to,amount_lamports\nALICE,5000000", asset("SOL"), 1, "LAMPORTS|whole tokens"},
-		"amounts in euros":         {"to,Amount (€)\nALICE,5", nil, 1, "€|--columns"},
-		"dollars paid as SOL":      {"to,USD\nALICE,5", asset("SOL"), 1, "USD|--columns"},
+		"amounts in euros":         {"to,Amount (€)\nALICE,5", nil, 1, "€|whole tokens"},
+		"dollars paid as SOL":      {"to,USD\nALICE,5", asset("SOL"), 1, "USD|whole tokens"},
 
 		"a payment above the header": {"BOB,6\nto,amount\nALICE,5", nil, 1, "above the header on line 2"},
 		"a typo above the header":    {bob[:30] + ",6\nto,amount\nALICE,5", nil, 1, "above the header"},

@@ -3,6 +3,7 @@ package payoutfile
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/shopspring/decimal"
 
@@ -16,6 +17,9 @@ func (r *reader) readRows(lines []line) []Row {
 	for _, l := range lines {
 		if n, ok := readNumber(l.cell(r.amountAt)); ok {
 			r.marks.observe(n)
+		}
+		if !strings.EqualFold(l.cell(r.assetAt), lines[0].cell(r.assetAt)) {
+			r.hasSeveralAssets = true
 		}
 	}
 	doubts := r.findDoubts(lines)
@@ -56,8 +60,8 @@ func (r *reader) readRow(l line, doubts *doubts) Row {
 	for i, cell := range l.cells {
 		r.add(l.number, r.checkOtherCell(i, cell, row.Asset))
 	}
-	if !reported && row.Asset != "" && doubts.concernAsset() {
-		doubts.observe(l, r.rules.nameOf(row.Asset))
+	if !reported && row.Asset != "" && amountErr == nil {
+		r.observe(doubts, l, row)
 	}
 	return row
 }
@@ -84,19 +88,53 @@ func (r *reader) isReported(l line) bool {
 func (r *reader) checkCells(l line, reported bool, doubts *doubts) error {
 	if !reported && r.mayBeSplit(l, doubts) {
 		whole, rest := l.cell(r.amountAt), l.cell(r.amountAt+1)
-		return fmt.Errorf("the amount may be %s, or %s split at its comma: write it with no comma, or use --columns if the next cell really is another column",
-			text.Quote(whole), text.Quote(whole+","+rest))
+		advice := "write it with no comma"
+		if r.fitsItsColumns(l, doubts) {
+			advice += ", or use --columns if the next cell is another column in every row"
+		} else {
+			advice += ", and with a decimal point"
+		}
+		return fmt.Errorf("the amount may be %s, or %s split at its comma: %s", text.Quote(whole), text.Quote(whole+","+rest), advice)
 	}
 	if l.number < r.firstPayment && !r.header.known && looksLikeHeader(l) {
 		return errors.New(`it looks like a header, but its names are not the usual ones: call the recipients' column "to", and the amounts' column "amount"`)
 	}
-	if r.limit == 0 || len(l.cells) <= r.limit {
+	return r.checkLength(l)
+}
+
+// checkLength returns an error if a line is too long. Cells beyond the last
+// named column are let pass only if they cannot have pushed the amount aside.
+func (r *reader) checkLength(l line) error {
+	if r.limit == 0 {
 		return nil
 	}
-	if r.limit == len(r.listed) {
-		return fmt.Errorf("it has %d cells, and --columns lists %d: list every column, and put quotation marks around any cell that has a comma", len(l.cells), r.limit)
+	const quote = "put quotation marks around any cell that has a comma or a semicolon"
+	length := r.lengthOf(l)
+	switch {
+	case len(l.cells) <= r.limit && !r.mayBeShifted(l):
+		return nil
+	case len(r.header.cells) == 0:
+		return fmt.Errorf("it has %d cells, and --columns lists %d: %s, and list every column", length, r.named, quote)
 	}
-	return fmt.Errorf("it has %d cells, and the header has %d: name every column, and put quotation marks around any cell that has a comma", len(l.cells), r.limit)
+	return fmt.Errorf("it has %d cells, and the header has %d: %s, and name every column", length, r.named, quote)
+}
+
+// lengthOf counts a line's cells. Empty ones at its end count too, unless they only pad it to the header's width.
+func (r *reader) lengthOf(l line) int {
+	if l.width == r.header.width {
+		return len(l.cells)
+	}
+	return l.width
+}
+
+// mayBeShifted reports whether a line has extra cells, and a number where they would have pushed the amount or a part of it.
+func (r *reader) mayBeShifted(l line) bool {
+	for extra := range min(r.lengthOf(l)-r.named, len(l.cells)) {
+		if cell := l.cell(r.amountAt + 1 + extra); startsWithDigit(cell) || isNumberLike(cell) {
+			return true
+		}
+	}
+	return false
 }
 
 // readAsset returns a row's asset. It returns "" and no error if the whole file lacks one.
@@ -109,12 +147,20 @@ func (r *reader) readAsset(cell string) (string, error) {
 	}
 	asset, err := r.rules.parseAsset(cell)
 	if err != nil {
-		return "", fmt.Errorf("%w; or skip %s with --columns, and use --asset", err, r.describe(r.assetAt))
+		return "", r.withAssetAdvice(err, cell)
 	}
 	if r.asset != "" && asset != r.asset {
 		return "", fmt.Errorf("the asset is %s, but --asset says %s: correct the row, or leave out --asset", r.rules.nameOf(asset), r.rules.nameOf(r.asset))
 	}
 	return asset, nil
+}
+
+// withAssetAdvice offers to skip the assets' column, unless that would pay several assets as one, or a currency as tokens.
+func (r *reader) withAssetAdvice(err error, cell string) error {
+	if r.hasSeveralAssets || isUnit(cell) {
+		return err
+	}
+	return fmt.Errorf("%w; or, if that is the asset under another name, skip %s with --columns, and use --asset", err, r.describe(r.assetAt))
 }
 
 // notAPayment ends the problem of a line that has no recipient's address.
@@ -149,9 +195,8 @@ func (r *reader) checkOtherCell(column int, cell, asset string) error {
 		return fmt.Errorf("%s has %s, and payonce cannot send a tag, a memo or a lockup: pay this row another way, or skip the column with --columns if it is only a note",
 			r.describe(column), text.Quote(cell))
 	case roleNetwork:
-		named, paidOn := networkNamedIn(cell), r.rules.networkOf(asset)
-		if named != nil && paidOn != nil && named != paidOn {
-			return fmt.Errorf("%s says %s, but the asset would be paid on %s: correct the asset, or skip the column with --columns", r.describe(column), text.Quote(cell), paidOn.name)
+		if err := r.checkNetwork(cell, asset); err != nil {
+			return fmt.Errorf("%s says %s, %w", r.describe(column), text.Quote(cell), err)
 		}
 	}
 	return nil

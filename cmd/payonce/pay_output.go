@@ -48,6 +48,7 @@ func (r *payRun) showProblems(problems []payoutfile.Problem) error {
 func (r *payRun) showPlan() error {
 	p := newPage()
 	p.row(fmt.Sprintf("Batch %q has %s, to be paid through %s.", r.file.Batch, count(len(r.file.Rows), "row"), r.options.Provider))
+	p.row(r.file.DescribeColumns())
 	p.row()
 	p.row("LINE", "RECIPIENT", "AMOUNT", "STATE")
 	for _, row := range r.file.Rows[:min(len(r.file.Rows), shownRows)] {
