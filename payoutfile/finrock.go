@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/wait"
 )
 
@@ -88,6 +90,7 @@ func (f finrockSender) sendRow(ctx context.Context, row *plannedRow) answer {
 		a := answer{row: row, outcome: payonce.Pending, err: asError(err)}
 		if tx != nil {
 			a.reference = tx.ID
+			a.isAmountSeen = err == nil && !tx.Amount.IsZero()
 		}
 		if tx != nil && tx.Status.Outcome() == payonce.Succeeded {
 			a.outcome = payonce.Succeeded
@@ -102,6 +105,40 @@ func (f finrockSender) sendRow(ctx context.Context, row *plannedRow) answer {
 }
 
 func mayPassSoon(e *payonce.Error) bool { return e != nil && e.Retryable && e.RetryAfter <= longWait }
+
+// verify reads the transactions whose amounts it has not seen. A reply to a repeated
+// sequence id may have only an id and a status, and would hide that the ranks have moved.
+func (f finrockSender) verify(ctx context.Context, rows []*plannedRow) []answer {
+	answers := make([]answer, len(rows))
+	var calls errgroup.Group
+	calls.SetLimit(finrockWidth)
+	for i, row := range rows {
+		calls.Go(func() error {
+			answers[i] = answer{row: row, reference: row.result.Reference, err: f.verifyRow(ctx, row)}
+			return nil
+		})
+	}
+	_ = calls.Wait() // Each answer has its own error.
+	return slices.DeleteFunc(answers, func(a answer) bool { return a.err == nil })
+}
+
+func (f finrockSender) verifyRow(ctx context.Context, row *plannedRow) *payonce.Error {
+	if row.isAmountSeen {
+		return nil
+	}
+	tx, err := f.client.GetTransaction(ctx, row.result.Reference)
+	if err != nil {
+		return asError(err)
+	}
+	if row.isAmountSeen = !showsOtherAmount(tx, row.Amount); row.isAmountSeen {
+		return nil
+	}
+	_, _ = f.client.Check(ctx, row.Record) // It journals the conflict if it can. Otherwise the next run reads it again.
+	return &payonce.Error{
+		Outcome: tx.Status.Outcome(),
+		Err:     fmt.Errorf("%w: Finrock has a transaction for its record already, and that is for %s", payonce.ErrConflict, amount.FormatCents(tx.Amount)),
+	}
+}
 
 func (f finrockSender) follow(ctx context.Context, plan *Plan) error {
 	pending := payonce.Filter{Prefix: plan.file.Batch.Prefix(), Outcomes: []payonce.Outcome{payonce.Pending}}

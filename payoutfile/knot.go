@@ -44,10 +44,21 @@ func (k knotSender) preview(ctx context.Context, plan *Plan, rows []*plannedRow)
 		case refusal.Code == policyViolation:
 			plan.Warnings = append(plan.Warnings, fmt.Sprintf("Knot's daily limit will stop this run: %s. Running the same command again pays the rest.", refusal.Message))
 		default:
-			plan.refuse(0, "%s, or check that the amounts are in whole tokens", refusal.Message)
+			plan.refuse(0, "%s, %s", refusal.Message, shortfallAdvice(plan))
 		}
 	}
 	return nil
+}
+
+// shortfallAdvice returns what to do about a lack of funds, other than to add some.
+func shortfallAdvice(plan *Plan) string {
+	inDoubt := plan.countWhere(func(r Result) bool {
+		return r.State != Unsent && (r.Outcome == payonce.Unknown || r.Outcome == payonce.Pending)
+	})
+	if inDoubt == 0 {
+		return "or check that the amounts are in whole tokens"
+	}
+	return fmt.Sprintf("or first run payonce check --all: %d of the rows may be paid already, and can count in that figure until they are settled", inDoubt)
 }
 
 // partsOf returns the errors that err has joined. A refusal is one part.
@@ -89,5 +100,8 @@ func (k knotSender) send(ctx context.Context, rows []*plannedRow, done func(answ
 }
 
 var errDailyLimit = errors.New("a daily limit has been reached")
+
+// verify has nothing to add, as the chain has shown what each accepted row paid.
+func (knotSender) verify(context.Context, []*plannedRow) []answer { return nil }
 
 func (knotSender) follow(context.Context, *Plan) error { return nil }

@@ -21,6 +21,8 @@ type answer struct {
 	outcome   payonce.Outcome // if err is nil
 	reference string
 	err       *payonce.Error
+
+	isAmountSeen bool // as in [plannedRow]
 }
 
 func asError(err error) *payonce.Error {
@@ -46,12 +48,14 @@ func (p *Plan) Pay(ctx context.Context, progress func(done, total int)) error {
 	if len(p.Problems) > 0 {
 		return &Error{Problems: p.Problems}
 	}
+	p.linkRanks()
 	queues := p.openRowsByPayee()
 	total, done := len(p.rows)-p.Count(Paid)-p.Count(Cancelled), 0
 
 	// Each round pays every recipient's next row, as a client's batch would not stop at a conflict.
 	var stopped error
 	for len(queues) > 0 && stopped == nil {
+		queues = p.verifyEarlierRows(ctx, queues)
 		round := make([]*plannedRow, len(queues))
 		for i, queue := range queues {
 			round[i] = queue[0]
@@ -70,6 +74,46 @@ func (p *Plan) Pay(ctx context.Context, progress func(done, total int)) error {
 		queues = slices.DeleteFunc(queues, func(queue []*plannedRow) bool { return len(queue) == 0 })
 	}
 	return cmp.Or(stopped, p.readPayments(ctx))
+}
+
+// verifyEarlierRows returns the queues whose next row may be sent, as the payment before it is known to be its own row's.
+func (p *Plan) verifyEarlierRows(ctx context.Context, queues [][]*plannedRow) [][]*plannedRow {
+	var earlier []*plannedRow
+	placeAfter := map[*plannedRow]int{}
+	for i, queue := range queues {
+		if row := queue[0].lastAccepted(); row != nil && !queue[0].wasAccepted {
+			earlier = append(earlier, row)
+			placeAfter[row] = i
+		}
+	}
+	for _, a := range p.sender.verify(ctx, earlier) {
+		result := behindUnsettled(a.row)
+		if errors.Is(a.err, payonce.ErrConflict) {
+			a.row.note(a)
+			result = behindConflict(a.row)
+		}
+		withhold(queues[placeAfter[a.row]], result)
+		queues[placeAfter[a.row]] = nil
+	}
+	return slices.DeleteFunc(queues, func(queue []*plannedRow) bool { return queue == nil })
+}
+
+// lastAccepted returns the nearest of the recipient's earlier rows that has a transaction and is not cancelled, or nil.
+func (r *plannedRow) lastAccepted() *plannedRow {
+	row := r.earlier
+	for row != nil && (row.result.Reference == "" || row.result.State == Cancelled) {
+		row = row.earlier
+	}
+	return row
+}
+
+// linkRanks tells each row which comes before it.
+func (p *Plan) linkRanks() {
+	for _, group := range groupByPayee(p.file.Rows) {
+		for n := 1; n < len(group); n++ {
+			p.rows[group[n]].earlier = &p.rows[group[n-1]]
+		}
+	}
 }
 
 // openRowsByPayee returns, for each recipient and asset, the rows that go to the client, by rank.
@@ -97,7 +141,11 @@ func byRank(a, b *plannedRow) int { return a.Rank - b.Rank }
 
 // note gives a row the result of its call.
 func (r *plannedRow) note(a answer) {
+	r.answer = &a
+	r.isAmountSeen = a.isAmountSeen
 	switch {
+	case r.result.State == Closed: // The call only repeats what the person has dealt with.
+		return
 	case a.err != nil:
 		r.result = resultOfError(a.err, r.Record)
 	case a.outcome == payonce.Succeeded:
@@ -106,7 +154,6 @@ func (r *plannedRow) note(a answer) {
 		r.result = Result{State: Unsettled, Outcome: a.outcome, Note: unsettledNote(a.outcome)}
 	}
 	r.result.Reference = a.reference
-	r.answer = &a
 }
 
 // advance returns what is left to send of a recipient's rows once the first has had its turn. The others are told why they were not sent.
@@ -121,12 +168,17 @@ func advance(queue []*plannedRow, isStopped bool) []*plannedRow {
 	case isStopped:
 		withhold(rest, stoppedRun)
 	case a.err != nil && !isLastWord(a.err):
-		withhold(rest, Result{State: Unsent, Outcome: payonce.NotExecuted, Note: fmt.Sprintf(
-			"Not sent: line %d pays the same recipient, and must be settled first. %s.", first.Line, runAgain)})
+		withhold(rest, behindUnsettled(first))
 	default:
 		return rest
 	}
 	return nil
+}
+
+// behindUnsettled returns the result of the rows that follow one which may yet show a conflict.
+func behindUnsettled(first *plannedRow) Result {
+	return Result{State: Unsent, Outcome: payonce.NotExecuted, Note: fmt.Sprintf(
+		"Not sent: line %d pays the same recipient, and must be settled first. %s.", first.Line, runAgain)}
 }
 
 // behindConflict returns the result of the rows that follow one with a conflict.
@@ -157,8 +209,12 @@ func isLastWord(e *payonce.Error) bool {
 // withhold gives a result to the rows that were never sent. The others keep what the plan has found.
 func withhold(rows []*plannedRow, result Result) {
 	for _, row := range rows {
-		if row.result.State == Unsent {
-			row.result = result
+		if row.result.State != Unsent {
+			continue
+		}
+		isInDoubt := row.result.Outcome == payonce.Unknown
+		if row.result = result; isInDoubt {
+			row.result.Outcome = payonce.Unknown
 		}
 	}
 }
@@ -185,6 +241,15 @@ func (p *Plan) readPayments(ctx context.Context) error {
 		if before.State == NeedsPerson && before.Outcome == payonce.Succeeded { // The call may know more, as of another wallet.
 			row.result.State, row.result.Note = before.State, before.Note
 		}
+		if row.result.State == Paid && p.isFoundAgain(row) {
+			row.result.Note = foundAgainNote(row.result.PaidAt)
+		}
 	}
 	return nil
+}
+
+// isFoundAgain reports whether a row's payment is older than this run, though the journal did not have it.
+func (p *Plan) isFoundAgain(row *plannedRow) bool {
+	paidAt := row.result.PaidAt
+	return !row.wasSent && !paidAt.IsZero() && paidAt.Before(p.began.Add(-clockSlack))
 }

@@ -28,7 +28,8 @@ type Payer struct {
 	Finrock *payonce.Finrock
 
 	// AllowRepeats (--allow-repeats) accepts a row whose recipient and amount another batch
-	// may yet pay, or has paid in the last five days or since this batch began.
+	// may yet pay, or has paid if it was active in the last five days or since this batch
+	// began. The plan's Warnings then name such rows.
 	AllowRepeats bool
 	// Resume (--resume) accepts a batch whose last payment is over five days old.
 	Resume bool
@@ -45,6 +46,8 @@ type Plan struct {
 
 	journal payonce.Journal
 	sender  sender
+	finrock *payonce.Finrock // nil unless the Payer has one
+	began   time.Time
 	file    *File
 	rows    []plannedRow // as in file.Rows
 	byID    map[string]*plannedRow
@@ -70,8 +73,17 @@ type plannedRow struct {
 	result  Result
 	account account // that its entry names, if it is paid
 	answer  *answer // of its call, once Pay has made that
+	// earlier is the row before it with its recipient and asset, once Pay has begun.
+	earlier *plannedRow
 
-	hasConflict bool // the journal shows that its record has paid something else
+	// These say what the plan found in the journal.
+	isJournalled      bool // it has the row's record
+	wasSent           bool // the record may have been paid by a send that the journal has
+	wasAccepted       bool // the record was Pending or Succeeded
+	isStoredOtherwise bool // the record has the row's payment, but its request is not the row's
+	hasConflict       bool // the record has paid something else
+
+	isAmountSeen bool // Finrock has shown that the record's transaction is for the row's amount
 }
 
 // An account is where a record's money comes from.
@@ -84,6 +96,9 @@ type sender interface {
 	// send pays rows, of which no two share a recipient and an asset. It calls done on the caller's
 	// goroutine for each that it has a result for. Its error says that no more should be sent.
 	send(ctx context.Context, rows []*plannedRow, done func(answer)) error
+	// verify makes sure that rows which were accepted are the payments that they ask for. It
+	// returns an answer with an error for each that is not, or of which it cannot tell.
+	verify(ctx context.Context, rows []*plannedRow) []answer
 	// follow waits for the payments that were accepted and are not final.
 	follow(ctx context.Context, plan *Plan) error
 }
@@ -94,6 +109,8 @@ type sender interface {
 // Besides a row that the client would refuse, and a total above the balance, these are problems:
 //
 //   - The file lacks or changes a row that this batch has paid or may have paid, unless that record is cancelled.
+//   - A row that may still be sent has been paid under another row's record.
+//   - The batch was begun through the other provider.
 //   - A row that was cancelled has moved to a new record, as another row was added or removed.
 //   - Those that [Payer.AllowRepeats] and [Payer.Resume] accept.
 //
@@ -127,7 +144,7 @@ func (p Payer) newPlan(file *File) (*Plan, error) {
 		return nil, cause.Invalidf("file: it is nil")
 	}
 	plan := &Plan{
-		journal: p.Journal, file: file, repeatsSince: time.Now().Add(-recently),
+		journal: p.Journal, finrock: p.Finrock, file: file, began: time.Now(), repeatsSince: time.Now().Add(-recently),
 		rows: make([]plannedRow, len(file.Rows)), byID: make(map[string]*plannedRow, len(file.Rows)),
 	}
 	switch {
@@ -152,10 +169,8 @@ func (p *Plan) rowOf(record payonce.Record) *plannedRow {
 
 // checkRows finds the problems that rows have by themselves.
 func (p Payer) checkRows(ctx context.Context, plan *Plan) error {
-	if !p.AllowRepeats {
-		if err := plan.compareWithOtherBatches(ctx); err != nil {
-			return err
-		}
+	if err := plan.compareWithOtherBatches(ctx, p.AllowRepeats); err != nil {
+		return err
 	}
 	for _, row := range plan.rows {
 		total := plan.totalOf(row.Asset)
@@ -193,7 +208,7 @@ func (p *Plan) rowsToPreview() (rows []*plannedRow) {
 		case Cancelled:
 			continue
 		case Paid:
-			if seen[row.account] {
+			if seen[row.account] || row.isStoredOtherwise {
 				continue
 			}
 			seen[row.account] = true
@@ -209,7 +224,7 @@ func (p *Plan) rowsToPreview() (rows []*plannedRow) {
 func (p *Plan) notePreview(row *plannedRow, e *payonce.Error) {
 	switch {
 	case e == nil:
-	case row.result.State == NeedsPerson:
+	case row.result.State == NeedsPerson, row.result.State == Closed:
 		row.hasConflict = errors.Is(e, payonce.ErrConflict)
 	case errors.Is(e, payonce.ErrConflict):
 		if !p.isRefusedForEdits { // That has been explained already.
@@ -219,6 +234,9 @@ func (p *Plan) notePreview(row *plannedRow, e *payonce.Error) {
 		p.refuse(row.Line, "%s", refusalText(e))
 	default:
 		row.result = resultOfError(e, row.Record)
+		if row.result.State == NeedsPerson && !row.isJournalled {
+			row.result.Note = doubtNote(e.Outcome, causeOf(e)) + " Paying the file looks again, and gives it a record to resolve."
+		}
 	}
 }
 
@@ -271,12 +289,17 @@ func (p *Plan) Result(row Row) Result {
 	return planned.result
 }
 
-// Count returns how many rows are in a state.
-func (p *Plan) Count(state State) (n int) {
+// countWhere returns how many rows have a result that matches.
+func (p *Plan) countWhere(matches func(Result) bool) (n int) {
 	for i := range p.rows {
-		if p.rows[i].result.State == state {
+		if matches(p.rows[i].result) {
 			n++
 		}
 	}
 	return n
+}
+
+// Count returns how many rows are in a state.
+func (p *Plan) Count(state State) int {
+	return p.countWhere(func(r Result) bool { return r.State == state })
 }

@@ -32,10 +32,8 @@ var resultNames = []string{"record", "outcome", "reference", "delivered", "fee",
 //
 // It keeps the file's decimal comma and semicolons, so that it opens as the file does.
 func (f *File) WriteReport(w io.Writer, result func(Row) Result) error {
-	if f.dialect.byteOrderMark {
-		if _, err := io.WriteString(w, "\ufeff"); err != nil {
-			return err
-		}
+	if err := f.dialect.writeMark(w); err != nil {
+		return err
 	}
 	r := f.newReport()
 	out := csv.NewWriter(w)
@@ -50,6 +48,14 @@ func (f *File) WriteReport(w io.Writer, result func(Row) Result) error {
 	}
 	out.Flush()
 	return out.Error()
+}
+
+// writeMark begins a file with a byte order mark, if the dialect has one.
+func (d dialect) writeMark(w io.Writer) (err error) {
+	if d.byteOrderMark {
+		_, err = io.WriteString(w, "\ufeff")
+	}
+	return err
 }
 
 // A report says how a file's report is written.

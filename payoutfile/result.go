@@ -11,12 +11,13 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/payonce/payonce"
+	"github.com/payonce/payonce/internal/amount"
 )
 
 // A State says what is left to do about a row.
 type State string
 
-// The states of a row. Only Paid and Cancelled are final.
+// The states of a row. Only Paid, Closed and Cancelled are final.
 const (
 	// Paid means paid in full.
 	Paid State = "paid"
@@ -26,6 +27,8 @@ const (
 	Unsettled State = "not confirmed"
 	// NeedsPerson means that it is held, Failed, paid short, or in a doubt that paying again cannot settle.
 	NeedsPerson State = "needs a person"
+	// Closed means that money moved, but not as the row asks, and that a person has dealt with that.
+	Closed State = "closed"
 	// Cancelled means that it has paid nothing, and never will.
 	Cancelled State = "cancelled"
 )
@@ -53,6 +56,11 @@ func resultOfEntry(e *payonce.Entry) Result {
 		r.State, r.Note = Cancelled, cancelledNote
 	case e.Outcome == payonce.NotExecuted: // It is tried again, so what stopped it before does not count.
 		r.State = Unsent
+		if mayBePaid(e) {
+			r.Outcome, r.Note = payonce.Unknown, unsettledNote(payonce.Unknown)
+		}
+	case e.Closed && e.Outcome == payonce.Succeeded:
+		r.State, r.Note = Closed, closedNote(e)
 	case e.NeedsPerson, e.Closed:
 		r.State, r.Note = NeedsPerson, personNote(e.Outcome, e.Note, e.Record)
 	case e.Outcome == payonce.Succeeded:
@@ -92,7 +100,27 @@ func unsettledNote(outcome payonce.Outcome) string {
 	return "It may have been paid. Do not pay it another way. " + runAgain + ": that finds out, and pays only what is owed."
 }
 
+func closedNote(e *payonce.Entry) string {
+	if e.Delivered.IsZero() {
+		return "Money moved, but not as the row asks, and a person has closed it. It is not sent again."
+	}
+	return fmt.Sprintf("It delivered %s of %s, and a person has closed it. It is not sent again.", amount.FormatCents(e.Delivered), paymentOf(e).money())
+}
+
+func foundAgainNote(paidAt time.Time) string {
+	return fmt.Sprintf("It was paid on %s, and not by this run: this batch's name was used then. If this is a new payout, it is still owed: pay it under a new name.",
+		paidAt.UTC().Format("2 Jan 2006"))
+}
+
 func personNote(outcome payonce.Outcome, why string, record payonce.Record) string {
+	return doubtNote(outcome, why) + " For the next step, run " + command("show", record)
+}
+
+// doubtNote says why a row needs a person.
+func doubtNote(outcome payonce.Outcome, why string) string {
+	for _, kind := range []error{payonce.ErrBlocked, payonce.ErrConflict} {
+		why = strings.TrimPrefix(why, kind.Error()+": ")
+	}
 	state := "It may have been paid, or may yet be"
 	switch outcome {
 	case payonce.Succeeded:
@@ -100,7 +128,7 @@ func personNote(outcome payonce.Outcome, why string, record payonce.Record) stri
 	case payonce.Failed:
 		state = "It failed, but may yet be paid unless it is cancelled"
 	}
-	return fmt.Sprintf("%s: %s. Do not pay it another way. For the next step, run %s", state, why, command("show", record))
+	return fmt.Sprintf("%s: %s. Do not pay it another way.", state, why)
 }
 
 func unsentNote(e *payonce.Error) string {

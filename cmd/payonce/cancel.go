@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ type cancellation struct {
 
 func (a *app) cancelCommand() *cobra.Command {
 	c := &cancellation{provider: providerFlag{choices: []string{providers.Knot, providers.Finrock, providers.HTTP}}}
-	timeout := 2 * defaultTimeout // A record in doubt needs its check and then the proof.
+	timeout := duration(15 * time.Minute) // A record in doubt needs its check and then the proof.
 	cmd := a.onJournal(&cobra.Command{
 		Use:   "cancel RECORD --why TEXT",
 		Short: "Make sure that an unpaid record is never paid, so that it is safe to refund",

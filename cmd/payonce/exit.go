@@ -34,7 +34,8 @@ const exitHelp = `Exit codes:
   4    refused: the file has a problem, the evidence is against it, you did
        not confirm, or the record is another wallet's
   5    not finished: pay left some rows, check left or skipped a record, cancel
-       cannot tell yet, or reconcile could not verify an account
+       cannot tell yet, reconcile could not verify an account, or the period
+       of list or reconcile has unsettled records
   6    reconcile found a difference between the journal and the chain
   130  interrupted
   141  stdout was closed early`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ import (
 type selection struct {
 	filter      payonce.Filter
 	period      period
+	hasPeriod   bool
 	needsPerson bool
 }
 
@@ -30,7 +32,8 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List records, oldest first; by default the unsettled ones",
 		Long: `List records, oldest first; by default the unsettled ones, Unknown and Pending.
 --since, --until, --batch and --needs-person cover every outcome. A period selects
-by the time paid, or else by the last change.
+by the time paid, or else by the last change. If an unsettled record may have been
+paid in the period, it is named, and the exit code is 5.
 
 It lists what the journal has, and needs no credentials. A journal that was
 restored can lack a payment.`,
@@ -50,8 +53,8 @@ restored can lack a payment.`,
 				}
 				wanted.filter.Prefix = parsed.Prefix()
 			}
-			hasPeriod := flags.Changed("since") || flags.Changed("until")
-			all = all || hasPeriod || wanted.needsPerson || flags.Changed("batch")
+			wanted.hasPeriod = flags.Changed("since") || flags.Changed("until")
+			all = all || wanted.hasPeriod || wanted.needsPerson || flags.Changed("batch")
 			return wanted.period.check()
 		}),
 	}, func(ctx context.Context, j journal, _ []string) error {
@@ -115,5 +118,9 @@ func (a *app) list(ctx context.Context, j journal, wanted selection, out listWri
 	case rows == 0:
 		a.warn("no records match in the journal")
 	}
-	return nil
+	if !wanted.hasPeriod {
+		return nil
+	}
+	open, err := a.nameUnsettled(ctx, j, wanted.period, func(e *payonce.Entry) bool { return strings.HasPrefix(e.Record.SequenceID(), wanted.filter.Prefix) })
+	return cmp.Or(err, unsettledError(open))
 }

@@ -130,3 +130,23 @@ func TestListStreams(t *testing.T) {
 		}
 	}
 }
+
+func TestAPeriodWithUnsettledRecordsIsNotClean(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.pay("0")
+		time.Sleep(2 * day)
+		d.strand("1", sandbox.LoseReply)
+		d.submit("2", sandbox.None)
+		time.Sleep(3 * day)
+		third, first := []string{"--since", "2000-01-03", "--until", "2000-01-03"}, []string{"--since", "2000-01-01", "--until", "2000-01-01"}
+		list := []string{"list", "--outcome", "succeeded", "--csv"}
+		d.run(exitUnsettled, append(list, third...)...).stderr.has("payout-1 is Unknown", "payout-2 is Pending", "payonce check --all")
+		d.run(exitUnsettled, append([]string{"reconcile"}, third...)...).stderr.has("payout-1 is Unknown", "1 record")
+		d.run(exitOK, append(list, first...)...)
+		d.run(exitOK, append([]string{"reconcile"}, first...)...)
+
+		d.run(exitOK, "check", "--all")
+		d.run(exitOK, append(list, third...)...).stdout.has("payout-1", "payout-2")
+		d.run(exitOK, append([]string{"reconcile"}, third...)...)
+	})
+}

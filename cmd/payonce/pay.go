@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -78,7 +79,7 @@ To keep a service's Limits, put them in ` + envKnotLimits + ` or
 	flags.BoolVarP(&r.yes, "yes", "y", false, "do not ask for confirmation")
 	flags.StringVar(&r.reportPath, "report", "", "write the rows, and what became of each, to this CSV `file`")
 	flags.BoolVar(&r.options.AllowDuplicates, "allow-duplicates", false, "pay rows that have the same recipient, asset and amount")
-	flags.BoolVar(&r.payer.AllowRepeats, "allow-repeats", false, "pay rows that another batch has paid in the last five days, or may yet pay")
+	flags.BoolVar(&r.payer.AllowRepeats, "allow-repeats", false, "pay rows that a batch which was active in the last five days has paid, or that any may yet pay")
 	flags.BoolVar(&r.payer.Resume, "resume", false, "go on with a batch whose last payment is over five days old")
 	flags.BoolVar(&r.options.NoTagNeeded, "no-tag-needed", false, "on Finrock, every recipient has confirmed that their address needs no tag or memo")
 	flags.Var(&r.timeout, "timeout", "on Finrock, how long to wait for the payments to be final once all are sent")
@@ -98,6 +99,9 @@ func (r *payRun) run(ctx context.Context, j journal, path string) error {
 	}
 	defer release()
 
+	if err := r.outdateReport(path); err != nil {
+		return err
+	}
 	if err := r.makePlan(ctx, path); err != nil {
 		return err
 	}
@@ -105,12 +109,12 @@ func (r *payRun) run(ctx context.Context, j journal, path string) error {
 		return err
 	}
 	if r.dryRun {
-		r.warn("this was a dry run: it found no problem, and nothing was sent")
+		r.warn(r.dryRunVerdict())
 		return r.finish()
 	}
 	paidBefore := r.plan.Count(payoutfile.Paid)
 	var stopped error
-	if paidBefore+r.plan.Count(payoutfile.Cancelled) < len(r.file.Rows) {
+	if r.rowsLeft() > r.plan.Count(payoutfile.Cancelled) {
 		if err := r.confirm(ctx); err != nil {
 			return err
 		}
@@ -144,6 +148,24 @@ func (r *payRun) connect(j journal) error {
 		return errors.New(strings.Replace(err.Error(), "Limits[", variable+"[", 1))
 	}
 	return nil
+}
+
+// outdateReport keeps an earlier report from calling a row unpaid, however this run ends.
+func (r *payRun) outdateReport(inputPath string) error {
+	batch, err := payoutfile.ParseBatch(r.options.Batch)
+	if err != nil || r.reportPath == "" || isSameFile(inputPath, r.reportPath) {
+		return err
+	}
+	if err := batch.OutdateReport(r.reportPath); err != nil {
+		return &exitError{exitUsage, err}
+	}
+	return nil
+}
+
+func isSameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 // makePlan reads the file and plans it. If that finds problems, it prints them and refuses.
@@ -216,7 +238,7 @@ func (r *payRun) pay(ctx context.Context) error {
 func (r *payRun) finish() error {
 	var reportErr, jsonErr error
 	if r.reportPath != "" {
-		if err := r.file.SaveReport(r.reportPath, r.plan.Result); err != nil {
+		if err := r.file.SaveReport(r.reportPath, r.reportedResult()); err != nil {
 			reportErr = exitf(exitFailed, "the report could not be written: %w. To get it, run the same command again", err)
 		}
 	}
@@ -226,9 +248,26 @@ func (r *payRun) finish() error {
 	return cmp.Or(reportErr, jsonErr)
 }
 
+// reportedResult dates what a dry run says of an unsent row, as a later run may pay it and write no report.
+func (r *payRun) reportedResult() func(payoutfile.Row) payoutfile.Result {
+	note := "Not sent by " + minute(time.Now()) + ", when this dry run was made. A later run may have paid it."
+	return func(row payoutfile.Row) payoutfile.Result {
+		result := r.plan.Result(row)
+		if r.dryRun && result.State == payoutfile.Unsent {
+			result.Note = strings.TrimSpace(note + " " + result.Note)
+		}
+		return result
+	}
+}
+
+// rowsLeft counts the rows that are not paid. A short payment that a person has closed is dealt with.
+func (r *payRun) rowsLeft() int {
+	return len(r.file.Rows) - r.plan.Count(payoutfile.Paid) - r.plan.Count(payoutfile.Closed)
+}
+
 // result returns the error with which a run ends once it has paid.
 func (r *payRun) result(ctx context.Context, stopped, outputErr error) error {
-	left := len(r.file.Rows) - r.plan.Count(payoutfile.Paid)
+	left := r.rowsLeft()
 	switch {
 	case outputErr != nil:
 		return outputErr

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shopspring/decimal"
 
+	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/amount"
 	"github.com/payonce/payonce/internal/knot"
 	"github.com/payonce/payonce/payoutfile"
@@ -23,7 +24,7 @@ const (
 	shownLines = 10
 )
 
-var states = []payoutfile.State{payoutfile.Paid, payoutfile.Unsent, payoutfile.Unsettled, payoutfile.NeedsPerson, payoutfile.Cancelled}
+var states = []payoutfile.State{payoutfile.Paid, payoutfile.Unsent, payoutfile.Unsettled, payoutfile.NeedsPerson, payoutfile.Closed, payoutfile.Cancelled}
 
 // textOutput is stdout, unless that is kept for JSON.
 func (r *payRun) textOutput() io.Writer {
@@ -146,17 +147,35 @@ func nameLines(lines []int) string {
 
 // effect says what a yes will do. It stands alone, as the plan may have gone to a file.
 func (r *payRun) effect() string {
-	var owed []string
-	for _, t := range r.plan.Totals {
-		if t.Owed.IsPositive() {
-			owed = append(owed, money(t.Owed, t.Asset))
-		}
+	rows, sums := r.sumUp(r.maySend)
+	if rows == 0 {
+		open := r.rowsLeft() - r.plan.Count(payoutfile.Cancelled)
+		return fmt.Sprintf("This looks again at %s of batch %q, and sends nothing new.", count(open, "row"), r.file.Batch)
 	}
-	open := r.plan.Count(payoutfile.Unsent) + r.plan.Count(payoutfile.Unsettled) + r.plan.Count(payoutfile.NeedsPerson)
-	if owed == nil {
-		return fmt.Sprintf("This looks again at %s of batch %q, and pays only what turns out to be owed.", count(open, "row"), r.file.Batch)
+	effect := fmt.Sprintf("This pays up to %s, plus fees, for %s of batch %q.", sums, count(rows, "row"), r.file.Batch)
+	isInDoubt := func(result payoutfile.Result) bool { return r.maySend(result) && result.Outcome != payonce.NotExecuted }
+	if rows, sums := r.sumUp(isInDoubt); rows > 0 {
+		effect += fmt.Sprintf(" Of those, %s (%s) may be paid already, and will be sent only if found to be owed.", count(rows, "row"), sums)
 	}
-	return fmt.Sprintf("This pays up to %s, plus fees, for %s of batch %q. A payment cannot be taken back.", strings.Join(owed, " and "), count(open, "row"), r.file.Batch)
+	return effect + " A payment cannot be taken back."
+}
+
+// maySend reports whether this run could send a row. One that is held or in doubt is sent if it turns out to be unpaid.
+func (r *payRun) maySend(result payoutfile.Result) bool {
+	switch result.Outcome {
+	case payonce.Succeeded, payonce.Failed:
+		return false
+	case payonce.Pending: // Knot's transaction may never land.
+		return r.options.Provider == payoutfile.Knot
+	}
+	return result.State != payoutfile.Cancelled
+}
+
+func (r *payRun) dryRunVerdict() string {
+	if rows := r.plan.Count(payoutfile.NeedsPerson); rows > 0 {
+		return fmt.Sprintf("this was a dry run, and nothing was sent: the file can be paid, but %s would need a person", count(rows, "row"))
+	}
+	return "this was a dry run: it found no problem, and nothing was sent"
 }
 
 func (r *payRun) showSummary(paidBefore int) error {
@@ -164,8 +183,11 @@ func (r *payRun) showSummary(paidBefore int) error {
 	p.row()
 	paid := r.plan.Count(payoutfile.Paid)
 	p.row(fmt.Sprintf("Batch %q: %d of %s paid, %d of them confirmed in this run.", r.file.Batch, paid, count(len(r.file.Rows), "row"), paid-paidBefore))
+	if rows, sums := r.sumUp(isFoundAgain); rows > 0 {
+		p.row(fmt.Sprintf("Warning: this run sent nothing for %s (%s), which an earlier use of this batch's name had paid.", count(rows, "row"), sums))
+	}
 	for _, state := range states {
-		if rows, sums := r.sumUp(state); rows > 0 {
+		if rows, sums := r.sumUp(func(result payoutfile.Result) bool { return result.State == state }); rows > 0 {
 			p.row("  "+string(state), count(rows, "row"), sums)
 		}
 	}
@@ -173,11 +195,16 @@ func (r *payRun) showSummary(paidBefore int) error {
 	return p.writeTo(r.textOutput())
 }
 
-// sumUp counts the rows in a state, and adds up their amounts by asset.
-func (r *payRun) sumUp(state payoutfile.State) (rows int, sums string) {
+// isFoundAgain reports whether a row was paid long before, as that is the only note that a paid row can have.
+func isFoundAgain(result payoutfile.Result) bool {
+	return result.State == payoutfile.Paid && result.Note != ""
+}
+
+// sumUp counts the rows whose results match, and adds up their amounts by asset.
+func (r *payRun) sumUp(matches func(payoutfile.Result) bool) (rows int, sums string) {
 	sumOf := map[string]decimal.Decimal{}
 	for _, row := range r.file.Rows {
-		if r.plan.Result(row).State == state {
+		if matches(r.plan.Result(row)) {
 			rows++
 			sumOf[row.Asset] = sumOf[row.Asset].Add(row.Amount)
 		}

@@ -124,8 +124,11 @@ func TestNoEditOfAPaidFilePaysTwice(t *testing.T) {
 		// Rows that move no other may be added.
 		longer := staff + "BOB,31\nDAN,1\n"
 		time.Sleep(5*day + time.Hour)
+		d.vars[envKnotToken] = d.box.Knot.NewToken()
 		d.run(exitRefused, d.payArgs(provider, staff)...).stdout.has("over five days ago", "--resume")
 		d.run(exitOK, d.payArgs(provider, longer, "--resume")...)
+		time.Sleep(5*day + time.Hour)
+		d.vars[envKnotToken] = d.box.Knot.NewToken()
 		d.run(exitOK, d.payArgs(provider, "ANN,10", "--batch", "june")...)
 		d.run(exitOK, d.payArgs(provider, "ANN,10\nANN,10", "--batch", "bonus", "--allow-repeats", "--allow-duplicates")...)
 		d.wantLedger(append(staffPaid, "BOB 31", "DAN 1", "ANN 10", "ANN 10", "ANN 10")...)
@@ -269,13 +272,14 @@ func TestALostJournalAndAnEditedFilePayNobodyTwice(t *testing.T) {
 		// Bob's new row takes the record of his first payment, and his last row gets one that was never sent.
 		d.loseJournal()
 		edited := d.payArgs(provider, staff+"BOB,5\n")
-		d.run(exitUnsettled, edited...).stdout.has("Line 6: Money moved, but not as the row asks")
-		d.run(exitUnsettled, edited...)
-		for _, row := range lines[payJSON](d.run(exitOK, append(edited, "--dry-run", "--json")...).stdout)[0].Rows {
+		out := d.run(exitUnsettled, append(edited, "--json")...)
+		out.stderr.has("Line 6: Money moved, but not as the row asks")
+		for _, row := range lines[payJSON](out.stdout)[0].Rows {
 			if row.Outcome == payonce.NotExecuted {
-				d.Errorf("the plan denies a payment: %+v", row)
+				d.Errorf("the result denies a payment: %+v", row)
 			}
 		}
+		d.run(exitRefused, edited...).stdout.has("line 4: this batch paid 20 USDC")
 		d.wantLedger(staffPaid...)
 	})
 }
@@ -373,5 +377,95 @@ func TestAnOpenQuestionKeepsASecondTerminalOut(t *testing.T) {
 		<-first
 		d.run(exitRefused, d.payArgs("finrock", staff, "--batch", "may-2")...).stdout.has("--allow-repeats")
 		d.wantLedger(staffPaid...)
+	})
+}
+
+func TestACancellationInAnotherSpellingKeepsItsRow(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		const evm = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
+		pay := func(rows string) []string { return d.payArgs("finrock", rows, "--asset", "USDT_ETH") }
+		id := d.rowsOf(exitOK, append(pay(evm+",10"), "--dry-run"))[0].Record
+		flags := []string{"--provider", "finrock", "--to", evm, "--amount", "10.0", "--asset", "usdt_eth", "--why", "refunded", "--yes"}
+		d.run(exitOK, append([]string{"cancel", id}, flags...)...)
+		d.run(exitRefused, pay(evm+",10\n"+evm+",5")...).stdout.has("was cancelled, but a smaller")
+		d.run(exitUnsettled, pay(evm+",10")...).stdout.has("It was cancelled, and is never sent")
+		d.wantLedger()
+
+		// That would be another record, and the row's own could still be paid.
+		d.run(exitUsage, append([]string{"cancel", strings.Replace(id, "may", "June", 1)}, flags...)...).stderr.has("payoutfile-june:")
+	})
+}
+
+func TestAllOfARecentlyActiveBatchIsCompared(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.run(exitOK, d.payArgs("finrock", "ANN,10")...)
+		time.Sleep(4 * day)
+		d.run(exitOK, d.payArgs("finrock", "ANN,10\nBOB,20")...)
+		time.Sleep(4 * day)
+		again := d.payArgs("finrock", "ANN,10\nCAT,40", "--batch", "may-2")
+		d.run(exitRefused, again...).stdout.has(`line 1: batch "may" paid 10 USDC`)
+		d.run(exitOK, append(again, "--allow-repeats", "--dry-run")...).stdout.has(`Warning: Line 1 is a repeat: batch "may" paid 10 USDC`)
+		d.wantLedger("ANN 10", "BOB 20")
+		time.Sleep(2 * day)
+		d.run(exitOK, again...)
+	})
+}
+
+func TestAReportIsNeverLeftToDenyAPayment(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		path := filepath.Join(d.TempDir(), "report.csv")
+		wantNoDenial := func(when string) {
+			written, err := os.ReadFile(path)
+			if text := string(written); err != nil || strings.Contains(text, "NotExecuted") || strings.Count(text, "payoutfile-may:") != 4 {
+				d.Errorf("%s, the report is %s (%v)", when, written, err)
+			}
+		}
+		args := d.payArgs("knot", staff, "--report", path)
+		d.run(exitOK, append(args, "--dry-run")...)
+		stale, err := os.ReadFile(path)
+		must(d, err)
+		d.runWith(d.Context(), func(a *app) {
+			a.transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+				if isSend(r) {
+					wantNoDenial("if the run is killed")
+				}
+				return d.box.RoundTrip(r)
+			})
+		}, exitOK, args...)
+
+		for _, refused := range []string{staff + "BOB,5", staff + "Total,100"} {
+			must(d, os.WriteFile(path, stale, 0o600))
+			d.run(exitRefused, d.payArgs("knot", refused, "--report", path)...)
+			wantNoDenial("after a refusal")
+		}
+		d.run(exitUsage, d.payArgs("knot", "DAN,1", "--batch", "june", "--report", path)...).stderr.has(`the report of batch "may"`)
+		wantNoDenial("after another batch")
+		d.wantLedger(staffPaid...)
+	})
+}
+
+func TestABatchNamesTheProviderThatBeganIt(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.run(exitOK, d.payArgs("knot", staff)...)
+		out := d.run(exitRefused, d.payArgs("finrock", staff)...)
+		out.stdout.has("was begun through Knot", "--provider knot")
+		out.stderr.has("has 1 problem")
+	})
+}
+
+func TestAShortPaymentThatIsClosedIsDealtWith(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		args := d.payArgs("knot", "ANN,10")
+		d.box.Solana.Pay(people.Replace("ANN"), "USDC", decimal.NewFromInt(10))
+		short := d.box.Solana.Pay(people.Replace("ANN"), "USDC", decimal.RequireFromString("9.9"))
+		time.Sleep(time.Minute)
+		id := d.rowsOf(exitUnsettled, args)[0].Record
+		d.run(exitOK, "resolve", id, "--paid", short, "--why", "paid by hand", "--yes")
+		d.run(exitUnsettled, args...).stdout.has("needs a person 1 row")
+		d.run(exitOK, "close", id, "--why", "the rest was waived")
+		before := len(d.box.Payments())
+		d.run(exitOK, args...).stdout.has("closed 1 row", "It delivered 9.90 of 10 USDC, and a person has closed it")
+		d.run(exitOK, d.payArgs("knot", "ANN,10\nANN,15")...).stdout.has("closed 1 row", "paid 1 row")
+		d.wantPayments(before + 1)
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/payonce/payonce/internal/providers"
 	"github.com/payonce/payonce/internal/solana"
 	"github.com/payonce/payonce/internal/text"
+	"github.com/payonce/payonce/payoutfile"
 )
 
 // This file has what cancel and import need for a record that the journal may lack.
@@ -102,6 +103,12 @@ func findOrName(ctx context.Context, j journal, typed string) (payonce.Record, *
 	isReference := linked || solana.IsSignature(reference) || strings.Contains(typed, "://")
 	if codeOf(err) != exitNotFound || isReference {
 		return payonce.Record{}, nil, err
+	}
+	// A file's record in another letter case would be a new record, and the row's own could still be paid.
+	if lower := strings.ToLower(typed); lower != typed {
+		if _, ofFile := payoutfile.BatchOf(payonce.Record{ID: lower}); ofFile {
+			return payonce.Record{}, nil, exitf(exitUsage, "a file's record is in lower case: write %s", shellQuote(lower))
+		}
 	}
 	if m := kindAndID.FindStringSubmatch(typed); m != nil && uuid.Validate(typed) != nil {
 		return payonce.Record{Kind: m[1], ID: m[2]}, nil, nil

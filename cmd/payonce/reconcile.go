@@ -26,7 +26,8 @@ func (a *app) reconcileCommand() *cobra.Command {
 		Long: `Compare the Knot wallet's history on chain with the journal. It shows the totals
 of each asset, the payments that no record has, and the records whose payment is
 not on chain. If there are any of either, it exits with 6. Otherwise it exits
-with 5 if the node's history is too short to verify one of the wallet's accounts.
+with 5 if the node's history is too short to verify one of the wallet's accounts,
+or if an unsettled record may have been paid in the period.
 
 With --until, the closing balances are those at the end of a period that is over.
 
@@ -114,6 +115,9 @@ func (r *reconciliation) run(ctx context.Context, yes bool) (err error) {
 		found.resolved = resolved
 	}
 
+	if found.unsettled, err = r.nameUnsettled(ctx, r.journal, r.period, found.isOfWallet); err != nil {
+		return err
+	}
 	if r.json {
 		err = writeJSON(r.stdout, found.json())
 	} else {

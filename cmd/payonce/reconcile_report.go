@@ -10,6 +10,7 @@ import (
 
 	"github.com/payonce/payonce"
 	"github.com/payonce/payonce/internal/knot"
+	"github.com/payonce/payonce/internal/providers"
 )
 
 // A report is what reconcile prints.
@@ -19,11 +20,17 @@ type report struct {
 
 	pairs, resolved []pair
 	unpaired        []*group
+	unsettled       int // records that may have been paid in the period
 }
 
 func (r *report) differs() bool { return len(r.Unclaimed) > 0 || len(r.Missing) > 0 }
 
-func (r *report) agrees() bool { return !r.differs() && len(r.Unverified) == 0 }
+func (r *report) agrees() bool { return !r.differs() && len(r.Unverified) == 0 && r.unsettled == 0 }
+
+// isOfWallet reports whether a record may pay from the wallet. With TrustAPI the journal does not have its address.
+func (r *report) isOfWallet(e *payonce.Entry) bool {
+	return e.Provider == providers.Knot && (e.Wallet == r.Wallet || e.Mode == providers.ModeTrust)
+}
 
 // err returns the error with which the command ends, or nil if all was verified and agrees.
 func (r *report) err() error {
@@ -33,7 +40,7 @@ func (r *report) err() error {
 	case len(r.Unverified) > 0:
 		return exitf(exitUnsettled, "%d of the wallet's accounts could not be verified", len(r.Unverified))
 	}
-	return nil
+	return unsettledError(r.unsettled)
 }
 
 // describe writes the report as text. A payment that is in a pair is shown only there.
@@ -102,6 +109,8 @@ func (r *report) describe(w io.Writer) error {
 	switch {
 	case r.agrees():
 		row("The journal and the chain agree.")
+	case !r.differs() && r.unsettled > 0:
+		row("Next:", fmt.Sprintf("these totals are not final, with %s unsettled. Run payonce check --all, and then this again.", count(r.unsettled, "record")))
 	case !r.differs():
 		row("Next:", "no difference was found. To verify the accounts above, use a node with older history.")
 	case len(r.pairs) > 0:
