@@ -35,7 +35,7 @@ func (p *Plan) compareWithOtherBatches(ctx context.Context, areAllowed bool) err
 			p.refuse(r.line, "%s: %s", r.describe(), r.advice())
 		case shown < maxListed:
 			shown++
-			p.Warnings = append(p.Warnings, fmt.Sprintf("Line %d is a repeat: %s. It is paid again, as --allow-repeats asks.", r.line, r.describe()))
+			p.Warnings = append(p.Warnings, fmt.Sprintf("Line %d is a repeat: %s. --allow-repeats lets it be paid again.", r.line, r.describe()))
 		default:
 			more++
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -49,6 +50,19 @@ func TestARecordResolvedToAnotherRowsPaymentDoesNotFreeThatRow(t *testing.T) {
 			d.run(exitRefused, args...).stdout.has("under a record that asked for")
 		})
 	}
+}
+
+// Once Bob's 40 is deleted, his 60 is held, and his new row is answered with that very payment, which releases the hold.
+func TestAHeldRowIsNotSentOnceAnotherRecordHasItsPayment(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.run(exitOK, d.payArgs("knot", "BOB,20\nBOB,40\nBOB,60")...)
+		d.loseJournal()
+		edited := d.payArgs("knot", "BOB,20\nBOB,60\nBOB,70")
+		d.run(exitUnsettled, edited...)
+		d.box.Knot.Restart()
+		defer d.wantLedger("BOB 20", "BOB 40", "BOB 60")
+		d.run(exitRefused, edited...).stdout.has("line 2: this batch paid 60 USDC", "under a record that asked for 70 USDC")
+	})
 }
 
 // bareReplies leaves only an id and a status in Finrock's replies to a create. A status that is not empty replaces Finrock's.
@@ -142,5 +156,27 @@ func TestADryRunSaysWhatHoldsARow(t *testing.T) {
 		}
 		d.run(exitRefused, d.payArgs("knot", staff+"DAN,1", "--yes=false")...).stderr.has(
 			"pays up to 101 USDC, plus fees, for 5 rows", "4 rows (100 USDC) may be paid already")
+	})
+}
+
+func TestAShortfallSaysThatARowMayBePaidAlready(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		ctx, interrupt := context.WithCancel(d.Context())
+		defer interrupt()
+		d.box.Knot.SetBalance("USDC", decimal.NewFromInt(11))
+		time.Sleep(time.Minute)
+		d.box.Knot.Script(sandbox.LoseRequest)
+		args := d.payArgs("knot", "ANN,10")
+		d.runWith(ctx, func(a *app) {
+			a.transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+				if isSend(r) {
+					defer interrupt()
+				}
+				return d.box.RoundTrip(r)
+			})
+		}, exitInterrupted, args...)
+		d.box.Knot.SetBalance("USDC", decimal.NewFromInt(1))
+		time.Sleep(time.Minute)
+		d.run(exitRefused, args...).stdout.has("add funds, or first run payonce check --all: 1 of the rows may be paid already")
 	})
 }
