@@ -164,7 +164,11 @@ func (p *finrockProvider) readReply(s state, a *attempt) finding {
 	}
 	tx.SequenceID = a.key
 	outcome := Status(tx.Status).Outcome()
-	a.unconfirmed = outcome == Failed // A replayed reply can be stale.
+	// A replayed reply can be stale, or be to another payload, which only its amount would show.
+	isBareSuccess := outcome == Succeeded && tx.Amount == ""
+	if a.unconfirmed = outcome == Failed || isBareSuccess; isBareSuccess {
+		outcome = Pending
+	}
 	return finding{verdict: &verdict{outcome: outcome, result: resultOfTransaction(s, tx)}}
 }
 

@@ -107,10 +107,7 @@ func observeTransaction(s state, tx *finrock.Transaction) finding {
 // observeCurrent is observeTransaction for the current transaction. Nothing undoes a payment.
 func observeCurrent(s state, tx *finrock.Transaction) finding {
 	if s.outcome == Succeeded {
-		if transactionError(tx) == nil {
-			return finding{}
-		}
-		return dispute(s, fmt.Sprintf("the transaction %s had succeeded, and Finrock has since shown it as %s", tx.ID, tx.Status))
+		return observePaid(s, tx)
 	}
 
 	if recordOf(tx) != s.id {
@@ -133,6 +130,19 @@ func observeCurrent(s state, tx *finrock.Transaction) finding {
 		found.dispute = new(fmt.Sprintf("the record was closed as %v, and Finrock has since shown its transaction %s as %s", s.outcome, tx.ID, tx.Status))
 	}
 	return found
+}
+
+// observePaid is observeCurrent for a record that has Succeeded.
+func observePaid(s state, tx *finrock.Transaction) finding {
+	if transactionError(tx) != nil {
+		return dispute(s, fmt.Sprintf("the transaction %s had succeeded, and Finrock has since shown it as %s", tx.ID, tx.Status))
+	}
+	mismatch := resultOfTransaction(s, tx).mismatch
+	if mismatch == "" || s.mismatch != "" {
+		return finding{}
+	}
+	s.mismatch = mismatch // The earlier replies did not show the field that differs.
+	return conclude(Succeeded, s.result, fmt.Sprintf("Finrock shows %s as another payment: %s", tx.ID, mismatch))
 }
 
 // dispute returns the finding that Finrock contradicts the record. The outcome stays, and the history says so once.

@@ -17,8 +17,10 @@ import (
 func (w *world) wantOnTheWire(amount decimal.Decimal, want string) {
 	w.Helper()
 	api := baseFunc(func(req *http.Request) (*http.Response, error) {
-		if body, _ := io.ReadAll(req.Body); !strings.Contains(string(body), `"amount":`+want+`,`) {
-			w.Errorf("want the amount %s, sent %s", want, body)
+		if req.Method == http.MethodPost {
+			if body, _ := io.ReadAll(req.Body); !strings.Contains(string(body), `"amount":`+want+`,`) {
+				w.Errorf("want the amount %s, sent %s", want, body)
+			}
 		}
 		return answering(canned(200, `{"id":"tx1","status":"Success","data":{"signature":"sig1"}}`)).RoundTrip(req)
 	})

@@ -467,3 +467,30 @@ func TestA401SaysWhenTheClockIsWrong(t *testing.T) {
 		})
 	}
 }
+
+func TestABareReplayOfAnotherPaymentIsNotTakenForThisOne(t *testing.T) {
+	for _, bareReads := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			id := w.ended(w.finrock(), "Success")
+			w.loseJournal()
+			bare := func(cfg *payonce.FinrockConfig) {
+				cfg.HTTPTransport = baseFunc(func(req *http.Request) (*http.Response, error) {
+					if req.Method == http.MethodGet && !bareReads {
+						return w.box.RoundTrip(req)
+					}
+					return answering(canned(200, `{"id":"`+id+`","status":"Success"}`)).RoundTrip(req)
+				})
+			}
+			changed := withdrawal("1")
+			changed.Amount = dec("250")
+			_, err := w.finrock(bare).CreateTransaction(w.Context(), changed)
+			if bareReads { // Nothing has shown the amount yet.
+				w.must(err)
+				_, _ = w.finrock().Check(w.Context(), record("1"))
+				_, err = w.finrock().CreateTransaction(w.Context(), changed)
+			}
+			wantError(w, err, payonce.Succeeded, notRetryable, payonce.ErrConflict)
+			w.wantPaid(1)
+		})
+	}
+}

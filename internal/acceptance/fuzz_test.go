@@ -179,7 +179,7 @@ func FuzzRateHeaders(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, limit, remaining, reset string, refused bool) {
 		inWorld(t, func(w *world) {
-			paid := canned(200, finrockTx("Success", ""))
+			paid := canned(200, finrockTx("Success", `"amount":100,`))
 			first := canned(200, paid.body, "X-Rate-Limit-Limit", limit, "X-Rate-Limit-Remaining", remaining, "X-Rate-Limit-Reset", reset)
 			if refused {
 				first.status = 429
