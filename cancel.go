@@ -170,7 +170,9 @@ func lastWord(s state) Event {
 
 // falseRefusalError returns an error if a record is NotExecuted only because an earlier release took a proxy's 4xx for a refusal.
 func falseRefusalError(s state) error {
-	if last := lastWord(s); s.outcome == NotExecuted && mayFollowForwarding(last.HTTPStatus) {
+	last := lastWord(s)
+	wasTakenForRefusal := mayFollowForwarding(last.HTTPStatus) && last.Outcome == NotExecuted
+	if wasTakenForRefusal && s.outcome == NotExecuted {
 		return onlyASendError(fmt.Sprintf("a request for the record was answered with HTTP %d, which a proxy can give after passing it on", last.HTTPStatus))
 	}
 	return nil

@@ -27,6 +27,12 @@ type finrockPart struct {
 
 func (f finrockPart) storeIn(p *parts) { p.finrock = f }
 
+// hasUnansweredRequest reports whether a request may have made a transaction that the record does not know.
+// That outlasts a revival of an earlier transaction, and its second failure.
+func hasUnansweredRequest(s state) bool {
+	return s.finrock.payloadLocked && lastWord(s).Ending != EndingAccepted
+}
+
 func finrockTerms(s *state) terms {
 	t := terms{
 		retry:     finrockStyle.rules(),
@@ -120,9 +126,7 @@ func (p *finrockProvider) checkOthers(ctx context.Context, s state) (finding, er
 
 // confirmUnpaid reads all of the record's transactions.
 func (p *finrockProvider) confirmUnpaid(ctx context.Context, s state) (finding, error) {
-	// An earlier transaction can have been revived, and have failed again, while that request is still unanswered.
-	isUnanswered := s.outcome == NotExecuted || lastWord(s).isResolution()
-	if s.finrock.payloadLocked && isUnanswered {
+	if hasUnansweredRequest(s) {
 		return finding{}, onlyASendError("the record was resolved as unpaid, but its request may have reached Finrock")
 	}
 	if err := falseRefusalError(s); err != nil {

@@ -72,7 +72,7 @@ func (r reissue) reopen(ctx context.Context, s state) (finding, error) {
 	part := s.finrock
 	part.replaced = append(slices.Clip(part.replaced), r.failedID)
 	part.abandoned = part.abandonedBeside(r.failedID)
-	part.payloadLocked = false // The new sequence id has never been sent.
+	part.payloadLocked = hasUnansweredRequest(s) // After a revival, the new sequence id may be that request's.
 	found.part = part
 	found.dispute = new("") // The check that follows finds it again if it still holds.
 	return found, nil

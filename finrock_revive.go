@@ -83,6 +83,11 @@ const mayPayTwice = "so the record may be paid twice"
 // observeTransaction returns what a fresh read of one of the record's transactions means for the record.
 func observeTransaction(s state, tx *finrock.Transaction) finding {
 	switch {
+	case isCurrent(s, tx) && s.reference == "": // It answers the last request.
+		found := observeCurrent(s, tx)
+		s.finrock.payloadLocked = false
+		found.part = s.finrock
+		return found
 	case isCurrent(s, tx):
 		return observeCurrent(s, tx)
 	case hasFailed(tx):

@@ -34,16 +34,35 @@ func (k *Knot) Cancel(ctx context.Context, req TransferRequest, by, why string) 
 	if req.Amount.IsZero() { // It would pass for a request that could never have been sent.
 		o.halt = cause.Invalidf("Amount: it is missing, and the journal lacks the record: give the whole request, so that its payment can be searched for")
 	}
-	select {
-	case k.chain.cancelling <- struct{}{}:
-		defer func() { <-k.chain.cancelling }()
-	case <-ctx.Done(): // The cancellation reports it.
+	if err := k.chain.awaitTurnToCancel(ctx); err != nil {
+		return nil, notCancelled(req.Record.validID(), nil, err)
 	}
+	defer k.chain.cancelling.Release(1)
 	return k.client.cancel(ctx, o, k.chain.maxNodeLag, by, why)
 }
 
-// maxCancelling keeps a client's cancellations from slowing each other's probes until none ends in time.
-const maxCancelling = 12
+const (
+	// maxCancelling keeps a client's cancellations from slowing each other's probes until none ends in time.
+	maxCancelling = 12
+	// crowdedCancelTime is how long a cancellation takes beside that many.
+	crowdedCancelTime = 5 * time.Minute
+)
+
+// awaitTurnToCancel gives up once the rest of the caller's time is too short to use a turn.
+func (p *chainProvider) awaitTurnToCancel(ctx context.Context) error {
+	if p.cancelling.TryAcquire(1) {
+		return nil
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		var stop context.CancelFunc
+		ctx, stop = context.WithDeadline(ctx, deadline.Add(-crowdedCancelTime))
+		defer stop()
+	}
+	if p.cancelling.Acquire(ctx, 1) != nil {
+		return fmt.Errorf("waiting for this client's other cancellations: %w", cause.FromContext(ctx))
+	}
+	return nil
+}
 
 // keysWatched is how many of a record's next keys Cancel probes. A forgotten call takes a fresh key after each 5xx.
 const keysWatched = 4

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/payonce/payonce/internal/cause"
 	"github.com/payonce/payonce/internal/chaincheck"
 	"github.com/payonce/payonce/internal/knot"
@@ -72,7 +74,7 @@ type chainProvider struct {
 	claims       wait.Cache[claim] // by signature
 	sends        recentSends
 	accounts     wait.Cache[account] // by token
-	cancelling   chan struct{}       // has a value for each cancellation that is under way
+	cancelling   *semaphore.Weighted // counts the cancellations that are under way
 }
 
 // maxJournalSinceAhead allows for clocks that differ.
@@ -107,7 +109,7 @@ func newChainProvider(server *knotServer, records reader, poller wait.Poller, cf
 		maxNodeLag:   maxNodeLag,
 		claims:       wait.Cache[claim]{Limit: maxClaims},
 		sends:        recentSends{nodeLag: max(maxNodeLag, defaultMaxNodeLag)},
-		cancelling:   make(chan struct{}, maxCancelling),
+		cancelling:   semaphore.NewWeighted(maxCancelling),
 	}, nil
 }
 

@@ -167,6 +167,7 @@ type leasedRecord struct {
 	renewal *time.Timer
 	mark    string // random, and in every row that this call saves with a lease
 	unsure  bool   // a save has failed in a way that may have stored its row
+	lost    bool   // another worker has written the row
 }
 
 // workOn runs work, and saves the record with work's error as its note. It returns that error, joined with any of its own.
@@ -317,6 +318,9 @@ func (r *leasedRecord) row(lease time.Duration) Row {
 
 // saveNextVersion stores row in place of the last one saved. The caller has the lock.
 func (r *leasedRecord) saveNextVersion(ctx context.Context, row Row) error {
+	if r.lost { // After a restore, the row can come back to this call's version.
+		return ErrStale
+	}
 	ctx, cancel := wait.Detach(ctx, writeTimeout)
 	defer cancel()
 	row.Version = r.saved.Version + 1
@@ -328,7 +332,9 @@ func (r *leasedRecord) saveNextVersion(ctx context.Context, row Row) error {
 	case err == nil:
 		r.saved = row
 		r.unsure = false
-	case !errors.Is(err, ErrStale) && !errors.Is(err, ErrTaken):
+	case errors.Is(err, ErrStale):
+		r.lost = true
+	case !errors.Is(err, ErrTaken):
 		r.unsure = r.unsure || row.Lease > 0
 	}
 	return err

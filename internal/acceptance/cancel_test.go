@@ -444,6 +444,46 @@ func TestCancelRefusesWhileAReissueIsUnanswered(t *testing.T) {
 			_, _ = w.finrock().Check(w.Context(), record("1"))
 		}
 		wantError(w, w.cancelAtFinrock(), payonce.Unknown, notRetryable, payonce.ErrBlocked)
+
+		w.box.Finrock.Script(sandbox.RateLimited)
+		_, _ = w.finrock().Reissue(w.Context(), first, withdrawal("1"))
+		wantError(w, w.cancelAtFinrock(), payonce.Unknown, notRetryable, payonce.ErrBlocked)
 		w.wantPaid(1)
+	})
+}
+
+func TestAFailedTransactionAnswersTheRequestThatWasResolvedAsUnpaid(t *testing.T) {
+	inWorld(t, func(w *world) {
+		id := w.ended(w.finrock(), "Failed")
+		w.loseJournal()
+		w.box.Finrock.Script(sandbox.LoseReply)
+		_, _ = w.finrock(finrockOnce).CreateTransaction(w.Context(), withdrawal("1"))
+		_, err := w.finrock().Resolve(w.Context(), record("1"), payonce.Resolution{Outcome: payonce.NotExecuted, By: "on-call", Why: "a guess"})
+		w.must(err)
+		_, _ = w.finrock().Wait(w.Context(), id)
+		w.must(w.cancelAtFinrock())
+		w.wantPaid(0)
+	})
+}
+
+func TestCancellationsWithDeadlinesDoNotStarveEachOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		knot := w.checked()
+		var jobs sync.WaitGroup
+		for i := range 150 {
+			jobs.Go(func() {
+				for range 12 {
+					_, err := knot.Cancel(w.within(15*time.Minute), toOwnRecipient(strconv.Itoa(i)), customer, changedMind)
+					if err == nil {
+						return
+					}
+					wantError(w, err, payonce.Unknown, retryable)
+				}
+				w.Errorf("job %d never had its turn", i)
+			})
+			time.Sleep(5 * time.Second)
+		}
+		jobs.Wait()
+		w.wantPaid(0)
 	})
 }

@@ -311,7 +311,7 @@ type settledElsewhereJournal struct {
 }
 
 func (j settledElsewhereJournal) Load(ctx context.Context, by payonce.Column, value string) (payonce.Row, error) {
-	if by == payonce.ByReference && value == j.box.Payments()[0].Reference {
+	if paid := j.box.Payments(); by == payonce.ByReference && len(paid) > 0 && value == paid[0].Reference {
 		return j.Journal.Load(ctx, payonce.ByID, "payout-1")
 	}
 	return j.Journal.Load(ctx, by, value)

@@ -148,6 +148,9 @@ func TestOneLaggingBackendDoesNotHideAForgottenPayment(t *testing.T) {
 						return w.box.RoundTrip(req)
 					})
 				}
+				if plan, err := w.checked(balancer).Preview(w.Context(), []payonce.TransferRequest{payout("1")}); err != nil || plan.Err() == nil {
+					w.Errorf("Preview has not seen the payment: %v", err)
+				}
 				_, err := w.checked(balancer).Transfer(w.Context(), payout("1"))
 				w.wantPaid(1)
 				w.wantHeld(err, "1", signature)

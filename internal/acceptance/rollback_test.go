@@ -180,3 +180,21 @@ func TestALaggingNodeDoesNotHideWhatAResumedRecordSpent(t *testing.T) {
 		w.wantPaid(1)
 	})
 }
+
+func TestAWorkerThatHasLostItsRecordNeverWritesItAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var cancelling sync.WaitGroup
+		cancelling.Go(func() {
+			wantError(w, w.cancelAt(w.checked(), payout("1")), payonce.Unknown, retryable)
+		})
+		time.Sleep(time.Second)
+		restore := w.backUp("1")
+		w.loseJournal()
+		time.Sleep(time.Minute) // A renewal finds that the row is gone.
+		restore()               // It has the version that the worker last saved.
+		cancelling.Wait()
+		if w.entry("1").Cancelled {
+			w.Error("the worker has written over another's row")
+		}
+	})
+}

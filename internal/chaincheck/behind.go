@@ -19,8 +19,6 @@ const (
 	newestEntries = 10
 	// reuseList is how long a list that was ahead of its snapshot also serves for others, as in a batch.
 	reuseList = 5 * time.Second
-	// maxBackendLag is how far one backend's lists are taken to trail another's, at most.
-	maxBackendLag = time.Hour
 )
 
 var errListBehind = errors.New("the node's list of the wallet's transactions has not reached the wallet's balance")
@@ -128,9 +126,9 @@ func (c *Chain) checkList(ctx context.Context, s *Snapshot, list *walletList) er
 	return errListBehind
 }
 
-// recentCandidates returns the final look-alikes among the newest entries of the list that is checked against the snapshot.
-// Behind a load balancer, the search's other lists can come from a backend that does not have them yet.
-func (c *Chain) recentCandidates(ctx context.Context, s *Snapshot, skip IsClaimed) (found []solana.Entry, err error) {
+// readRecent returns the final transactions that no record has, among the newest of the list that is checked against
+// the snapshot. Behind a load balancer, the search's other lists can come from a backend that does not have them yet.
+func (c *Chain) readRecent(ctx context.Context, s *Snapshot, skip IsClaimed) (_ []*solana.Transaction, err error) {
 	list := s.list
 	if waited, ok := s.listWait.Lookup(""); ok {
 		list = waited.list
@@ -139,8 +137,7 @@ func (c *Chain) recentCandidates(ctx context.Context, s *Snapshot, skip IsClaime
 		return nil, nil
 	}
 	entries := slices.DeleteFunc(slices.Clone(list.newest[:min(len(list.newest), newestEntries)]), func(e solana.Entry) bool {
-		isOld := !e.Time.IsZero() && s.Time.Sub(e.Time) > maxBackendLag
-		return e.Failed || e.Slot > s.Slot || isOld
+		return e.Failed || e.Slot > s.Slot
 	})
 	if entries, err = dropClaimed(ctx, entries, skip); len(entries) == 0 {
 		return nil, err
@@ -151,12 +148,21 @@ func (c *Chain) recentCandidates(ctx context.Context, s *Snapshot, skip IsClaime
 	if txs[0] != nil && txs[0].SignedBy(s.Transfer.Wallet) {
 		txs, _ = c.Transactions.All(ctx, entries)
 	}
-	for i, tx := range txs {
-		if tx != nil && s.Transfer.IsLookAlike(tx) {
-			found = append(found, entries[i])
+	return slices.DeleteFunc(txs, func(tx *solana.Transaction) bool { return tx == nil }), nil
+}
+
+// lookAlikesAmong returns an entry for each of the transactions that is a look-alike.
+func (t *Transfer) lookAlikesAmong(txs []*solana.Transaction) (entries []solana.Entry) {
+	for _, tx := range txs {
+		if t.IsLookAlike(tx) {
+			entries = append(entries, entryOf(tx))
 		}
 	}
-	return found, nil
+	return entries
+}
+
+func entryOf(tx *solana.Transaction) solana.Entry {
+	return solana.Entry{Signature: tx.Signature, Slot: tx.Slot, Time: tx.Time}
 }
 
 // A listWait is how the wait for the wallet's list ended.

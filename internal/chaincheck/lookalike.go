@@ -163,7 +163,12 @@ func (c *Chain) lookAlikeCandidates(ctx context.Context, s *Snapshot, shared *Sh
 	if err != nil {
 		return nil, err
 	}
-	return dropClaimed(ctx, entries, skip)
+	recent, err := shared.recent.Get(ctx, "", func() ([]*solana.Transaction, error) { return c.readRecent(ctx, s, shared.isClaimed) })
+	if err != nil {
+		return nil, err
+	}
+	// Other rows may share the entries, and merging sorts them.
+	return dropClaimed(ctx, mergeEntries(slices.Clone(entries), s.Transfer.lookAlikesAmong(recent)), skip)
 }
 
 // ownCandidates reads two lists side by side, and asks only once about an entry that is in both.
@@ -172,13 +177,14 @@ func (c *Chain) ownCandidates(ctx context.Context, s *Snapshot, isOld func(solan
 	skipOnce := func(ctx context.Context, signature string) (bool, error) {
 		return asked.Get(ctx, signature, func() (bool, error) { return skip(ctx, signature) })
 	}
+	s.Transfer.receivingAccounts() // They are derived on first use, which must not happen on both sides at once.
 	var reading sync.WaitGroup
-	var recent []solana.Entry
+	var recent []*solana.Transaction
 	var recentErr error
-	reading.Go(func() { recent, recentErr = c.recentCandidates(ctx, s, skipOnce) })
+	reading.Go(func() { recent, recentErr = c.readRecent(ctx, s, skipOnce) })
 	entries, err := c.candidates(ctx, solana.Confirmed, s.Transfer, s.Slot, isOld, skipOnce)
 	reading.Wait()
-	return mergeEntries(entries, recent), cmp.Or(err, recentErr)
+	return mergeEntries(entries, s.Transfer.lookAlikesAmong(recent)), cmp.Or(err, recentErr)
 }
 
 // MayHavePaid reports whether a look-alike may be the payment of a transfer that is in doubt.

@@ -24,6 +24,7 @@ type SharedSearch struct {
 
 	wallets     wait.Cache[unclaimedIndex]
 	byRecipient wait.Cache[[]solana.Entry]
+	recent      wait.Cache[[]*solana.Transaction]
 }
 
 // An unclaimedIndex has the wallet's transactions that no record has, newest first, under each account that they name.

@@ -108,7 +108,7 @@ func (c *Chain) reviewSightings(ctx context.Context, s *Snapshot, skip IsClaimed
 			return nil, err
 		}
 		if tx != nil {
-			final = append(final, solana.Entry{Signature: tx.Signature, Slot: tx.Slot, Time: tx.Time})
+			final = append(final, entryOf(tx))
 			continue
 		}
 		// A null proves nothing. But if it landed before it expired, the list of a later snapshot has it.
