@@ -186,6 +186,9 @@ func onlyASendError(doubt string) error {
 func uncancellableError(s state) error {
 	switch s.outcome {
 	case NotExecuted, Failed:
+		if s.mismatch != "" { // The journal has lost something, and only it could vouch for the record.
+			return s.mismatchError()
+		}
 		return nil
 	case Succeeded:
 		return cmp.Or(s.disputeError(), cause.Conflictf("the record is paid"))

@@ -276,8 +276,8 @@ func describeTransaction(s *state, e *Entry) {
 		return
 	}
 	e.PaidAt = cmp.Or(tx.Updated(), tx.Created())
-	// Finrock echoes an amount through a float, so the record's own is more exact. Another payment's is left out.
-	if s.mismatch == "" {
+	// Finrock echoes an amount through a float, so the record's own is more exact. One that Finrock contradicts is left out.
+	if s.mismatch == "" && s.dispute == "" {
 		e.Delivered = amount.Parse(s.payload.value(fieldAmount))
 	}
 }

@@ -22,11 +22,14 @@ type doubts struct {
 	amountIsLabel bool
 	// unit is what the amounts' name says that they count, as in "Amount (EUR)".
 	unit string
+	// network is the one that the recipients' name gives, as in "Wallet (BEP20)". It is nil if a column does that.
+	network *network
 	// amountsAt and assetsAt are the unread columns that seem to hold what is owed, and to name assets.
 	amountsAt, assetsAt []int
 
 	// These are the first signs that a row would be paid in the wrong amount or asset.
 	otherUnit               bool
+	otherNetwork            *network
 	otherAmount, otherAsset rival
 }
 
@@ -38,7 +41,7 @@ type rival struct {
 
 var (
 	// labelName matches the names of columns whose numbers are not money that is owed.
-	labelName = regexp.MustCompile(`(?i)#|\b(id|no|nr|number|index|row|rank|date|year|month|hours|phone|zip|fees?|balance|decimals|percent)\b|%`)
+	labelName = regexp.MustCompile(`(?i)#|\b(id|no|nr|number|ref|reference|period|index|row|rank|date|year|month|hours|phone|zip|fees?|balance|decimals|percent)\b|%`)
 	// amountName and assetName match names that are not the usual ones, but could stand in for them.
 	amountName = regexp.MustCompile(`(?i)amount|\b(amt|value|net|gross|total|sum|pay|payout|payment|payable|owed|due|tokens|quantity|qty)\b`)
 	assetName  = regexp.MustCompile(`(?i)asset|currency|token|coin|crypto|symbol|ticker|\b(ccy|mint)\b`)
@@ -65,6 +68,9 @@ func (r *reader) findDoubts(lines []line) *doubts {
 		if (d.narrowest == 0 || l.width < d.narrowest) && holdsAddress(l.cell(r.toAt)) {
 			d.narrowest = l.width
 		}
+	}
+	if !slices.ContainsFunc(r.columns, func(c column) bool { return c.role == roleNetwork }) {
+		d.network = networkIn(r.columns[r.toAt].name)
 	}
 	amounts := r.columns[r.amountAt]
 	// A list says which column has the amounts, but not that euros or base units are tokens.
@@ -94,6 +100,9 @@ func (r *reader) observe(d *doubts, l line, row Row) {
 		if d.otherAmount.line.number == 0 && isOtherAmount(l.cell(i), row.Amount, r.marks) {
 			d.otherAmount = rival{l, i}
 		}
+	}
+	if d.network != nil && d.otherNetwork == nil && r.rules.networkOf(row.Asset) != d.network {
+		d.otherNetwork = r.rules.networkOf(row.Asset)
 	}
 	if d.unit == "" && len(d.assetsAt) == 0 {
 		return
@@ -128,6 +137,10 @@ func (r *reader) refuseDoubts(d *doubts) {
 	if d.otherUnit {
 		r.add(r.header.number, fmt.Errorf("%s seems to count %s, but amounts are paid as whole tokens of the asset: make sure that they are, and then name the column \"amount\"",
 			r.describe(r.amountAt), text.Quote(d.unit)))
+	}
+	if d.otherNetwork != nil {
+		r.add(r.header.number, fmt.Errorf("%s seems to hold addresses on %s, but a row would be paid on %s: correct the asset, or name the column \"wallet\" if that is meant",
+			r.describe(r.toAt), d.network.name, d.otherNetwork.name))
 	}
 	r.refuseRival(d.otherAmount, r.amountAt, "amount")
 	r.refuseRival(d.otherAsset, r.assetAt, "asset")

@@ -112,3 +112,13 @@ func TestAFileNamesTheColumnsThatWereRead(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestANetworkInTheRecipientsNameMustBeTheAssets(t *testing.T) {
+	for _, name := range []string{"Wallet (BEP20)", "Polygon wallet", "ETH address (Arbitrum)"} {
+		wantProblem(t, name+",Amount\nEVM,5", finrock("USDT_ETH"), 1, name, "would be paid on Ethereum")
+	}
+	plain := mustRead(t, "Wallet,Amount\nEVM,5", finrock("USDT_ETH"))
+	for _, content := range []string{"Wallet (ERC-20),Amount\nEVM,5", "Wallet,Amount,Payment reference,Pay period\nEVM,5,20417,202705"} {
+		wantSamePayments(t, mustRead(t, content, finrock("USDT_ETH")), plain)
+	}
+}

@@ -77,6 +77,15 @@ func networkWords(cell, symbol string) []string {
 	return others
 }
 
+// networkIn returns the network that a column's name mentions, or nil.
+func networkIn(name string) *network {
+	var last *network // In "ETH wallet (Arbitrum)", the first word is the coin.
+	for _, word := range networkWords(name, "") {
+		last = cmp.Or(networks[cmp.Or(otherNames[word], word)], last)
+	}
+	return last
+}
+
 // checkNetwork returns the end of a sentence about a cell, unless the cell names the network on which asset is paid.
 func (r *reader) checkNetwork(cell, asset string) error {
 	if asset == "" {

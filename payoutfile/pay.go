@@ -69,7 +69,7 @@ func (p *Plan) Pay(ctx context.Context, progress func(done, total int)) error {
 		})
 		stopped = cmp.Or(context.Cause(ctx), stopped)
 		for i, queue := range queues {
-			queues[i] = advance(queue, stopped != nil)
+			queues[i] = p.advance(queue, stopped != nil)
 		}
 		queues = slices.DeleteFunc(queues, func(queue []*plannedRow) bool { return len(queue) == 0 })
 	}
@@ -157,7 +157,7 @@ func (r *plannedRow) note(a answer) {
 }
 
 // advance returns what is left to send of a recipient's rows once the first has had its turn. The others are told why they were not sent.
-func advance(queue []*plannedRow, isStopped bool) []*plannedRow {
+func (p *Plan) advance(queue []*plannedRow, isStopped bool) []*plannedRow {
 	first, rest := queue[0], queue[1:]
 	stoppedRun := Result{State: Unsent, Outcome: payonce.NotExecuted, Note: "Not sent: the run stopped early. " + runAgain + "."}
 	switch a := first.answer; {
@@ -167,7 +167,7 @@ func advance(queue []*plannedRow, isStopped bool) []*plannedRow {
 		withhold(rest, behindConflict(first))
 	case isStopped:
 		withhold(rest, stoppedRun)
-	case a.err != nil && !isLastWord(a.err):
+	case a.err != nil && !p.isLastWord(a.err):
 		withhold(rest, behindUnsettled(first))
 	default:
 		return rest
@@ -198,8 +198,10 @@ func (p *Plan) withholdBehindConflicts() {
 }
 
 // isLastWord reports whether a call has ended in a way that rules out a conflict that has not shown yet.
-func isLastWord(e *payonce.Error) bool {
-	if e.Retryable {
+func (p *Plan) isLastWord(e *payonce.Error) bool {
+	// Finrock shows a conflict only under a sequence id that it has accepted, so the ranks must have no gap.
+	leavesGap := p.file.provider == Finrock && e.Outcome == payonce.NotExecuted
+	if e.Retryable || leavesGap {
 		return false
 	}
 	isHeld := errors.Is(e, payonce.ErrBlocked)

@@ -102,7 +102,7 @@ func unsettledNote(outcome payonce.Outcome) string {
 
 func closedNote(e *payonce.Entry) string {
 	if e.Delivered.IsZero() {
-		return "Money moved, but not as the row asks, and a person has closed it. It is not sent again."
+		return "The provider does not show it as paid in the way that the row asks, and a person has closed it. It is not sent again."
 	}
 	return fmt.Sprintf("It delivered %s of %s, and a person has closed it. It is not sent again.", amount.FormatCents(e.Delivered), paymentOf(e).money())
 }

@@ -91,7 +91,7 @@ func (d *desk) bareReplies(status string) func(*app) {
 }
 
 func TestABareReplyFromFinrockDoesNotHideAConflict(t *testing.T) {
-	for status, rerun := range map[string]exitCode{"": exitRefused, "Success": exitUnsettled} {
+	for _, status := range []string{"", "Success"} {
 		atDesk(t, func(d *desk) {
 			d.runWith(d.Context(), d.bareReplies(""), exitOK, d.payArgs("finrock", "BOB,20\nBOB,30")...)
 			d.loseJournal()
@@ -101,7 +101,7 @@ func TestABareReplyFromFinrockDoesNotHideAConflict(t *testing.T) {
 			d.wantLedger("BOB 20", "BOB 30")
 			out.stdout.has("Lines 1, 2: Not sent, as line 3 has a conflict")
 			for range 2 {
-				d.runWith(d.Context(), d.bareReplies(status), rerun, edited...)
+				d.runWith(d.Context(), d.bareReplies(status), exitRefused, edited...)
 			}
 			d.wantLedger("BOB 20", "BOB 30")
 		})
@@ -178,5 +178,16 @@ func TestAShortfallSaysThatARowMayBePaidAlready(t *testing.T) {
 		d.box.Knot.SetBalance("USDC", decimal.NewFromInt(1))
 		time.Sleep(time.Minute)
 		d.run(exitRefused, args...).stdout.has("add funds, or first run payonce check --all: 1 of the rows may be paid already")
+	})
+}
+
+func TestARefusalByFinrockLeavesNoGapInTheRanks(t *testing.T) {
+	atDesk(t, func(d *desk) {
+		d.box.Finrock.Script(sandbox.Refuse)
+		d.run(exitUnsettled, d.payArgs("finrock", "BOB,5\nBOB,80")...).stdout.has("Line 2: Not sent: line 1 pays the same recipient")
+		d.loseJournal()
+		d.run(exitOK, d.payArgs("finrock", "BOB,80")...)
+		time.Sleep(time.Hour)
+		d.wantLedger("BOB 80")
 	})
 }

@@ -487,3 +487,15 @@ func TestCancellationsWithDeadlinesDoNotStarveEachOther(t *testing.T) {
 		w.wantPaid(0)
 	})
 }
+
+func TestCancelRefusesARecordWhoseFailedTransactionWasForAnotherPayload(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.ended(w.finrock(), "Failed")
+		w.loseJournal()
+		changed := withdrawal("1")
+		changed.Amount = dec("80")
+		_, _ = w.finrock().CreateTransaction(w.Context(), changed)
+		_, err := w.finrock().Cancel(w.Context(), changed, customer, changedMind)
+		wantError(w, err, payonce.Unknown, notRetryable, payonce.ErrConflict)
+	})
+}

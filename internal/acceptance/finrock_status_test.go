@@ -494,3 +494,12 @@ func TestABareReplayOfAnotherPaymentIsNotTakenForThisOne(t *testing.T) {
 		})
 	}
 }
+
+func TestAPaymentThatFinrockTakesBackHasNoDelivered(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.box.Finrock.SetStatus(w.ended(w.finrock(), "Success"), "Failed")
+		if entry, _ := w.finrock().Check(w.Context(), record("1")); !entry.NeedsPerson || !entry.Delivered.IsZero() {
+			w.Errorf("%+v", entry)
+		}
+	})
+}

@@ -3,7 +3,9 @@ package sqlite
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -26,7 +28,7 @@ var heldLocks sync.Map
 // Release may be called more than once.
 //
 // The lock is on an empty file beside the journal, with "-lock" added to its name.
-// That file stays, and must not be removed while a job runs.
+// That file stays. If it is removed, the lock is lost: locked ends within a second, and [context.Cause] says why.
 func (j *Journal) TryLock(ctx context.Context) (locked context.Context, release func(), err error) {
 	if err := j.store.CheckTable(ctx); err != nil {
 		return nil, nil, j.store.Wrap(err) // The journal is closed, or its path now leads to another file.
@@ -40,10 +42,30 @@ func (j *Journal) TryLock(ctx context.Context) (locked context.Context, release 
 		return nil, nil, j.store.Wrap(ErrLocked)
 	}
 	heldLocks.Store(lock, nil)
-	locked, cancel := context.WithCancel(ctx)
+	locked, cancel := context.WithCancelCause(ctx)
+	watchLock(locked, lock, func() { cancel(j.store.Wrap(fmt.Errorf("the lock was lost: %s was removed", lock.Path()))) })
 	return locked, func() {
-		cancel()
+		cancel(nil)
 		_ = lock.Unlock() // If this fails, the lock ends with the process.
 		heldLocks.Delete(lock)
 	}, nil
+}
+
+// watchInterval is shorter than a person needs to remove the lock's file and start another job.
+const watchInterval = 500 * time.Millisecond
+
+// watchLock calls lost if the lock's path stops leading to the file that is locked, until ctx ends.
+func watchLock(ctx context.Context, lock *flock.Flock, lost func()) {
+	time.AfterFunc(watchInterval, func() {
+		if ctx.Err() != nil {
+			return
+		}
+		held, heldErr := lock.Stat()
+		named, err := os.Stat(lock.Path())
+		if heldErr != nil || err != nil || !os.SameFile(held, named) {
+			lost()
+			return
+		}
+		watchLock(ctx, lock, lost)
+	})
 }

@@ -309,3 +309,17 @@ func TestCorruptionIsNeverNotFound(t *testing.T) {
 		wantError(t, err, path, "malformed")
 	}
 }
+
+func TestTheLockIsLostWithItsFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		locked, release, err := mustOpen(t, path).TryLock(t.Context())
+		check(t, err)
+		defer release()
+		time.Sleep(time.Minute)
+		check(t, locked.Err())
+		check(t, os.Remove(path+"-lock"))
+		time.Sleep(time.Second)
+		wantError(t, context.Cause(locked), "the lock was lost")
+	})
+}
