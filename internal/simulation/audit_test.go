@@ -92,8 +92,8 @@ func (w *world) audit() {
 			a.checkUnpaid(r)
 		}
 		// With no other fault in the node, the error cannot have repeated.
-		if e, ok := errors.AsType[*payonce.Error](r.err); ok && !w.badNode && !w.badHistory && !e.Retryable && strings.Contains(e.Error(), gapMessage) {
-			w.fail("unsettled: one backend's error has left payout-%s to a person: %v", r.payout.id, e)
+		if isStuckOnGap(r.err) && !w.badNode && !w.badHistory {
+			w.fail("unsettled: one backend's error has left payout-%s to a person: %v", r.payout.id, r.err)
 		}
 	}
 }
@@ -173,4 +173,14 @@ func (a *audit) checkUnpaid(r *report) {
 			a.fail("misreported: payout-%s was %v at %v, and a send that this covers paid at %v", r.payout.id, r.outcome, a.at(r.ended), a.at(p.Time))
 		}
 	}
+}
+
+// isStuckOnGap reports whether a backend's missing history is why an error is not Retryable.
+func isStuckOnGap(err error) bool {
+	e, ok := errors.AsType[*payonce.Error](err)
+	if !ok || e.Retryable || !strings.Contains(e.Error(), gapMessage) {
+		return false
+	}
+	// The record in the lane may need a person for a reason of its own.
+	return !errors.Is(e, payonce.ErrBlocked) || strings.Contains(e.Error(), "another node")
 }
