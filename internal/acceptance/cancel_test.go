@@ -396,7 +396,7 @@ func TestCancelRefusesATradeThatTheJournalHasForgotten(t *testing.T) {
 		trade := payonce.TradeRequest{Record: record("1"), From: "USDC", To: "SOL", Amount: dec("20")}
 		w.box.Knot.Script(sandbox.RateLimited)
 		_, _ = w.checked(oneAttempt).Trade(w.Context(), trade)
-		restore := w.backUp("1")
+		restore := w.backUp()
 		_, err := w.checked().Trade(w.Context(), trade)
 		w.must(err)
 		restore()

@@ -140,7 +140,7 @@ func TestARecordThatWasRefusedInTheBackupIsHeldToo(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.box.Knot.Script(sandbox.Refuse)
 		_, _ = w.checked().Transfer(w.Context(), payout("1"))
-		restore := w.backUp("1")
+		restore := w.backUp()
 		signature := w.paidAndForgotten(payout("1"))
 		restore()
 		_, err := w.checked().Transfer(w.Context(), payout("1"))
@@ -454,9 +454,9 @@ func TestImportSettlesARecordInAnyOpenState(t *testing.T) {
 	}
 }
 
-// backUp returns a function that replaces the journal with one that has only this record, as it is now.
-func (w *world) backUp(id string) (restore func()) {
-	backup, err := w.journal.Load(w.Context(), payonce.ByID, record(id).SequenceID())
+// backUp returns a function that replaces the journal with one that has only payout-1, as it is now.
+func (w *world) backUp() (restore func()) {
+	backup, err := w.journal.Load(w.Context(), payonce.ByID, "payout-1")
 	w.must(err)
 	return func() {
 		w.loseJournal()
@@ -468,7 +468,7 @@ func (w *world) backUp(id string) (restore func()) {
 func TestARestoredRecordInDoubtDoesNotTakeTheNextOnesPayment(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.leaveInDoubt(payout("1"), sandbox.FailBeforePaying)
-		restore := w.backUp("1")
+		restore := w.backUp()
 		w.must(w.cancelAt(w.checked(), payout("1")))
 		signature := w.pay(w.checked(), payout("2")).Signature
 		restore()

@@ -64,7 +64,7 @@ func (w *world) refusedThenPaidAndRestored() (signature string) {
 	w.box.Knot.Script(sandbox.Refuse)
 	_, err := w.checked().Transfer(w.Context(), payout("1"))
 	wantError(w, err, payonce.NotExecuted, notRetryable)
-	restore := w.backUp("1")
+	restore := w.backUp()
 	signature = w.pay(w.checked(), payout("1")).Signature
 	time.Sleep(time.Hour)
 	restore()

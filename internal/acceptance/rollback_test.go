@@ -188,7 +188,7 @@ func TestAWorkerThatHasLostItsRecordNeverWritesItAgain(t *testing.T) {
 			wantError(w, w.cancelAt(w.checked(), payout("1")), payonce.Unknown, retryable)
 		})
 		time.Sleep(time.Second)
-		restore := w.backUp("1")
+		restore := w.backUp()
 		w.loseJournal()
 		time.Sleep(time.Minute) // A renewal finds that the row is gone.
 		restore()               // It has the version that the worker last saved.
