@@ -20,7 +20,7 @@ const (
 	marginAfter = time.Hour
 )
 
-// A send cannot be proved unpaid sooner than this, so until then no other is made in its lane.
+// A send in doubt cannot be proved unpaid sooner than this, and until then it keeps others out of its lane.
 const (
 	quickestProof      = 2 * time.Minute
 	quickestProofSlots = 300
