@@ -83,7 +83,7 @@ func (w *world) needsPerson(po *payout, err error) bool {
 // wasPaidLate reports whether a payout's payment came so long after its send that it could have been a later send's.
 func (w *world) wasPaidLate(po *payout) bool {
 	return slices.ContainsFunc(w.ledger(), func(p *payment) bool {
-		if p.payout != po || p.send == nil {
+		if p.payout != po || p.send == nil || p.send.commit == nil {
 			return false
 		}
 		return p.Time.Sub(p.send.commit.time) > 2*time.Minute

@@ -197,8 +197,8 @@ var rules = []rule{
 		"finrock.go", "range otherTransactions(s) {", "range otherTransactions(s)[:0] {",
 	},
 	{
-		"Wait ends only at a final status", brokenPromise, "Finrock",
-		"poll.go", "return endsWait(tx), nil", "return true, nil",
+		"Wait returns nil only for a payment", brokenPromise, "Finrock",
+		"poll.go", "s.outcome, advice, err = saved.report(tx)", "s.outcome = Succeeded",
 	},
 	{
 		"Wait follows a record that has moved on", brokenPromise, "Finrock",
