@@ -28,7 +28,11 @@ func (w *world) keepSignedIn(cfg *payonce.KnotConfig) {
 }
 
 // loseJournal empties the journal under all clients, those that are running included.
-func (w *world) loseJournal() { w.journal.Journal = payonce.NewMemoryJournal() }
+func (w *world) loseJournal() {
+	w.journal.mu.Lock()
+	defer w.journal.mu.Unlock()
+	w.journal.Journal = payonce.NewMemoryJournal()
+}
 
 // paidAndForgotten pays a record, and has both the journal and Knot forget it. It returns the signature.
 func (w *world) paidAndForgotten(req payonce.TransferRequest) string {

@@ -170,23 +170,23 @@ func (j *flakyJournal) set(loadErr error, onSave func(payonce.Row) error) {
 func (j *flakyJournal) Load(ctx context.Context, by payonce.Column, value string) (payonce.Row, error) {
 	j.mu.Lock()
 	j.loads++
-	err := j.loadErr
+	err, store := j.loadErr, j.Journal
 	j.mu.Unlock()
 	if err != nil {
 		return payonce.Row{}, err
 	}
-	return j.Journal.Load(ctx, by, value)
+	return store.Load(ctx, by, value)
 }
 
 func (j *flakyJournal) Save(ctx context.Context, row payonce.Row) error {
 	j.mu.Lock()
 	j.saves++
-	hook := j.onSave
+	hook, store := j.onSave, j.Journal
 	j.mu.Unlock()
 	if hook != nil {
 		if err := hook(row); err != nil {
 			return err
 		}
 	}
-	return j.Journal.Save(ctx, row)
+	return store.Save(ctx, row)
 }
