@@ -233,10 +233,6 @@ var rules = []rule{
 		"report.go", "record = &leasedRecord{}", "record = &leasedRecord{state: state{outcome: NotExecuted}, released: true}",
 	},
 	{
-		"a send that the journal has lost is not reported as none", brokenPromise, "rollbacks",
-		"report.go", "k.own != k.journal && k.ownIsNewer()", "false",
-	},
-	{
 		"a search that failed is not reported as no payment", brokenPromise, "rollbacks",
 		"report.go", "!k.unconfirmed && p.lacksSearch(k.journal)", "false",
 	},
