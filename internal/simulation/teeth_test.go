@@ -354,7 +354,7 @@ const checkFundsFirst = `
 var caught = regexp.MustCompile(`seed (\d+): (paid \w+|misreported|unsettled)`)
 
 // TestTeeth checks that each edit still fits the code and, with -mutate, that
-// the simulation then fails. It has 500 times the seeds to do so.
+// the simulation then fails. It has 1,500 times the seeds to do so.
 func TestTeeth(t *testing.T) {
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {
@@ -392,7 +392,7 @@ func simulateWith(t *testing.T, path, source string, r rule) string {
 			t.Fatal(err)
 		}
 	}
-	out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", ".", // It is meant to fail.
-		"-run=TestSimulation", fmt.Sprint("-seeds=", 500**seeds), fmt.Sprint("-from=", *from), "-only="+r.only, "-fail-on="+r.want).CombinedOutput()
+	out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-timeout=30m", ".", // It is meant to fail.
+		"-run=TestSimulation", fmt.Sprint("-seeds=", 1500**seeds), fmt.Sprint("-from=", *from), "-only="+r.only, "-fail-on="+r.want).CombinedOutput()
 	return string(out)
 }
