@@ -280,15 +280,13 @@ func (t *batchTurns) seemsToHaveFailed(ctx context.Context, signature string) bo
 	}
 	ctx, cancel := context.WithTimeout(ctx, confirmTime)
 	defer cancel()
-	for nextWait := wait.Backoff(confirmTime/10, confirmTime/2, 0); ; {
-		txs, _ := t.knot.chain.chain.Transactions.All(ctx, []solana.Entry{{Signature: signature, Unfinal: true}})
-		if txs[0] != nil {
-			return txs[0].Failed
-		}
-		if wait.Sleep(ctx, nextWait()) != nil {
-			return false
-		}
-	}
+	var txs []*solana.Transaction
+	poller := wait.Poller{InitialWait: confirmTime / 10, MaxWait: confirmTime / 2}
+	err := poller.Until(ctx, func() (done bool, err error) {
+		txs, _ = t.knot.chain.chain.Transactions.All(ctx, []solana.Entry{{Signature: signature, Unfinal: true}})
+		return txs[0] != nil, nil
+	})
+	return err == nil && txs[0].Failed
 }
 
 // confirmTime is how long the node is given to show a transaction that Knot has seen confirmed.

@@ -108,11 +108,10 @@ func (r *reader) nameColumns(lines []line) {
 		}
 	}
 	for _, first := range r.recordAt {
-		names := r.header.cells[first:min(first+len(resultNames), len(r.header.cells))]
-		if !slices.EqualFunc(names, resultNames, strings.EqualFold) {
+		if !beginsWithResults(r.header.cells[first:]) {
 			continue
 		}
-		for i := range names {
+		for i := range resultNames {
 			r.columns[first+i].role = roleResult
 		}
 	}

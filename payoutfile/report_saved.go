@@ -58,11 +58,16 @@ func (b Batch) readReport(path string) (*savedReport, error) {
 // resultsAt returns where a header's last run of resultNames begins, or -1.
 func resultsAt(names []string) int {
 	for i := len(names) - len(resultNames); i >= 0; i-- {
-		if slices.EqualFunc(names[i:i+len(resultNames)], resultNames, strings.EqualFold) {
+		if beginsWithResults(names[i:]) {
 			return i
 		}
 	}
 	return -1
+}
+
+// beginsWithResults reports whether the first names are those of a report's own columns.
+func beginsWithResults(names []string) bool {
+	return slices.EqualFunc(names[:min(len(names), len(resultNames))], resultNames, strings.EqualFold)
 }
 
 // OutdateReport makes the batch's report at path, if there is one, say Unknown of each row that it calls unpaid

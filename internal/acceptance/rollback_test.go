@@ -115,15 +115,11 @@ func TestAProofForAnEarlierSendDoesNotClearOneThatTheJournalHasLost(t *testing.T
 				w.leaveInDoubt(payout("1"), sandbox.FailBeforePaying)
 				_, _ = w.checked().Check(w.within(time.Minute), record("1")) // The proof begins.
 				time.Sleep(10 * time.Minute)
-				backup, err := w.journal.Load(w.Context(), payonce.ByID, "payout-1")
-				w.must(err)
-				backup.Version = 1
+				restore := w.backUp()
 
 				w.box.Knot.Script(fault)
-				knot := w.checked(w.atSend(sync.OnceFunc(func() {
-					w.loseJournal()
-					w.must(w.journal.Save(w.Context(), backup))
-				})))
+				knot := w.checked(w.atSend(sync.OnceFunc(restore)))
+				var err error
 				for range 2 {
 					_, err = knot.Transfer(w.within(10*time.Second), payout("1"))
 					wantError(w, err, payonce.Unknown, retryable)
